@@ -14,7 +14,9 @@ import msgspec
 import numpy as np
 
 from dalas_coordinator.results import NodeReport, Outcome, Result, Speaker, Turns
+from dalas_dsp.arrays import Floats
 from dalas_dsp.audio_files import write_wav
+from dalas_protocol.settings import RECORDING_ID
 from dalas_protocol.traffic import Traffic
 
 FORMAT = 1
@@ -24,7 +26,8 @@ _PACKAGES = ("dalas-wasn", "numpy", "scipy", "pyzmq", "soundfile", "soxr")
 def write_result(result: Result, folder: Path) -> None:
     """Fill a folder that exists. The report is written apart."""
     write_json(result_json(result), folder / "result.json")
-    write_rttm({s.id: s.turns_s for s in result.speakers}, folder / "speakers.rttm")
+    turns = {speaker.id: speaker.turns_s for speaker in result.speakers}
+    write_rttm(turns, folder / "speakers.rttm", result.settings.recording_id)
     x_m, y_m = result.grid.axes_m
     np.savez(
         folder / "arrays.npz",
@@ -43,6 +46,12 @@ def audio_name(speaker: Speaker) -> str:
     return f"{speaker.id}.wav"
 
 
+def path_of(speaker: Speaker) -> Floats | None:
+    """Rows of (t_s, x, y, z) for someone who moves, and None for anyone else."""
+    path: Floats | None = getattr(speaker, "path", None)
+    return path if path is not None and len(path) else None
+
+
 def result_json(result: Result) -> dict[str, Any]:
     speakers = [
         {
@@ -54,6 +63,7 @@ def result_json(result: Result) -> dict[str, Any]:
             "audio": None if speaker.voice is None else audio_name(speaker),
             "speech_s": round(sum(stop - start for start, stop in speaker.turns_s), 3),
         }
+        | ({} if (path := path_of(speaker)) is None else {"path": path.round(3).tolist()})
         for speaker in result.speakers
     ]
     return {"format": FORMAT, "speakers": speakers, **outcome_json(result)}
@@ -109,11 +119,11 @@ def write_json(content: Mapping[str, Any], path: Path) -> None:
     path.write_text(json_text(content), encoding="utf-8")
 
 
-def write_rttm(turns: Mapping[str, Turns], path: Path) -> None:
+def write_rttm(turns: Mapping[str, Turns], path: Path, recording_id: str = RECORDING_ID) -> None:
     """Who spoke when, in order of time. Labels are the product's own, and hold no spaces."""
     rows = sorted((start, stop, label) for label, own in turns.items() for start, stop in own)
     lines = (
-        f"SPEAKER recording 1 {start:.3f} {stop - start:.3f} <NA> <NA> {label} <NA> <NA>\n"
+        f"SPEAKER {recording_id} 1 {start:.3f} {stop - start:.3f} <NA> <NA> {label} <NA> <NA>\n"
         for start, stop, label in rows
     )
     path.write_text("".join(lines), encoding="utf-8")

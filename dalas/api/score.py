@@ -7,10 +7,11 @@ from pathlib import Path
 
 from numpy.typing import ArrayLike
 
+from dalas_coordinator.matching import RADIUS_M
 from dalas_coordinator.results import Outcome
 from dalas_sim.estimates import as_account
 from dalas_sim.scene import Scene
-from dalas_sim.scoring import RADIUS_M, Score, Scorer
+from dalas_sim.scoring import Score, Scorer
 from dalas_sim.truth import Account
 from dalas_sim.truth_files import read_account
 
@@ -25,7 +26,7 @@ def score(
 
     `result` is a result folder, what `dalas.run` or `dalas.track` returned, or positions of shape
     (speaker, 3). `truth` is a scene, its folder, a folder with a truth.json, or positions.
-    A speaker counts as found within `radius_m` on the floor plan.
+    A speaker counts as found within `radius_m` on the floor plan or, if they move, by their turns.
     """
     estimate = _account(result, ("result.json", "tracks.json"))
     known = _account(

@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 from dalas_protocol.validation import checked
 
 MAX_SPEAKERS = 32
+RECORDING_ID = "recording"
 
 
 def _about(meaning: str, unit: str = "", **bounds: Any) -> Meta:
@@ -43,6 +44,9 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     decoder: Annotated[
         Literal["position", "thesis"], _about("The Viterbi decoder that tracking uses")
     ] = "position"
+    recording_id: Annotated[
+        str, _about("The file id in speakers.rttm, which a scorer's reference must share")
+    ] = RECORDING_ID
     sound_speed: Annotated[float, _about("Speed of sound, c", "m/s", ge=100, le=2000)] = 343.0
     cell_m: Annotated[float, _about("Side of a grid cell", "m", ge=0.005, le=5)] = 0.1
     laps: Annotated[int, _about("Laps of incremental EM after the first, L", ge=1, le=200)] = 2
@@ -65,6 +69,11 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     mask_high: Annotated[float, _about("Paper preset: mask threshold T_H", ge=0, le=1)] = 0.35
 
     def __post_init__(self) -> None:
+        name = self.recording_id
+        if not (name.isprintable() and name.split() == [name] and len(name) <= 200):
+            raise ValueError(
+                f"recording_id = {name!r} must be 1 to 200 printable characters, without spaces"
+            )
         if self.band_high_hz < self.band_low_hz + 100:
             raise ValueError(
                 f"band_high_hz = {self.band_high_hz:g} must be at least 100 Hz above "

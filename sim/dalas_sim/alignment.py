@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 from scipy import fft
 
-from dalas_dsp.arrays import Bools, Floats
-from dalas_dsp.signals import Signal, spans
+from dalas_dsp.arrays import Bools, Floats, Ints
+from dalas_dsp.signals import Signal
 from dalas_protocol.clock import RATE_HZ, Clock
 from dalas_sim.recorders import Reclocked
+from dalas_sim.truth import frame_powers
 
 MAX_SHIFT_S = 2
 _REACH = MAX_SHIFT_S * RATE_HZ
@@ -16,15 +17,14 @@ _WINDOW = RATE_HZ // 2  # Short enough that drift does not smear a window's peak
 _PROBES = 16
 _PROMINENCE = 12  # Peak over RMS of a correlation; unrelated speech stays below it.
 _MAX_DRIFT = 0.02
+_WANDER = RATE_HZ // 10  # A speaker's delay changes by less than this: 34 m of travel.
+_CLOCK_DRIFT = 1e-3  # No working recorder's clock errs by more.
 _HARMLESS_SAMPLES = 0.3  # Drift that adds up to less than this is left alone.
 
 
 def probe_starts(dry: Signal) -> list[int]:
     """The starts of the loudest windows of a dry signal, spread over the time that it speaks."""
-    whole = -(-dry.length // _WINDOW) * _WINDOW
-    energies = np.concatenate(
-        [(dry.read(*s).reshape(-1, _WINDOW) ** 2).sum(1) for s in spans(0, whole, 64 * _WINDOW)]
-    )
+    energies = frame_powers(dry, _WINDOW)
     loud = np.flatnonzero(energies > 0.02 * energies.max())
     groups = [group for group in np.array_split(loud, _PROBES) if len(group)]
     return [int(group[energies[group].argmax()]) * _WINDOW for group in groups]
@@ -46,6 +46,21 @@ def alignments(dry: Signal, starts: list[int], signal: Signal) -> tuple[list[Sig
     if line and abs(line[0]) * dry.length > _HARMLESS_SAMPLES:
         candidates.append(Reclocked(signal, Clock(line[1] / RATE_HZ, line[0])))
     return candidates, recognised
+
+
+def delays(dry: Signal, starts: list[int], signal: Signal, when: Ints) -> Floats:
+    """By how many samples `signal` follows `dry` at these samples; 0 if it is not recognised.
+
+    The delay is interpolated between the probes, so it may change as a speaker moves.
+    """
+    correlations = np.array([_correlation(dry, signal, start) for start in starts])
+    if not (clear := _prominent(correlations)).any():
+        return np.zeros(len(when))
+    heights = np.abs(correlations[clear])
+    times, lags = np.array(starts)[clear] + _WINDOW / 2, heights.argmax(1) - _REACH
+    best = heights.max(1).argmax()  # Beside digital silence, chance peaks are prominent too.
+    near = np.abs(lags - lags[best]) <= _WANDER + _CLOCK_DRIFT * np.abs(times - times[best])
+    return np.asarray(np.interp(when, times[near], lags[near]))
 
 
 def _correlation(dry: Signal, signal: Signal, start: int) -> Floats:

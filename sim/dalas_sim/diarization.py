@@ -5,16 +5,10 @@ from __future__ import annotations
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from dalas_dsp.arrays import Bools, Floats
+from dalas_coordinator.matching import within
 from dalas_sim.truth import Turns
 
 COLLAR_S = 0.25
-
-
-def within(turns: Floats, times_s: Floats) -> Bools:
-    """Which times lie in any of the turns, which may overlap."""
-    started, ended = (np.searchsorted(np.sort(edges), times_s, "right") for edges in turns.T)
-    return np.asarray(started > ended)
 
 
 def diarization_error(truth: Turns, found: Turns) -> float | None:

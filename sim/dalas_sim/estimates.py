@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dalas_coordinator.result_files import path_of
 from dalas_coordinator.results import Result
 from dalas_coordinator.tracking.results import Tracks
 from dalas_dsp.arrays import Floats
@@ -75,7 +76,10 @@ def _mono(audio: Any, where: str) -> Signal | None:
 
 def _of_round(outcome: Result | Tracks) -> Account:
     if isinstance(outcome, Result):
-        talkers = [Talker(s.id, s.position, audio=s.voice, node=s.node) for s in outcome.speakers]
+        talkers = [
+            Talker(s.id, s.position, path_of(s), s.voice, None, s.node, s.uncertainty_m)
+            for s in outcome.speakers
+        ]
         spoken = {speaker.id: speaker.turns_s for speaker in outcome.speakers}
     else:
         talkers = [Talker(t.id, tuple(t.path[0, 1:].tolist()), t.path) for t in outcome.tracks]

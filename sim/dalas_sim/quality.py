@@ -1,4 +1,4 @@
-"""SIR, SDR and STOI of one signal, measured from that signal and the speakers' dry speech.
+"""SIR, SDR, STOI and lost speech of one signal, from it and the speakers' dry speech alone.
 
 As in BSS Eval, the energy that a speaker has in a signal is what a 512-tap filter of their dry
 speech can explain. Only correlations are needed, and they are summed a block at a time.
@@ -7,17 +7,18 @@ speech can explain. Only correlations are needed, and they are summed a block at
 from __future__ import annotations
 
 import math
-import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
-from scipy import fft, linalg
+from scipy import fft, linalg, ndimage
 
 from dalas_dsp.arrays import Floats
 from dalas_dsp.signals import Signal, Stack, spans
 from dalas_protocol.clock import RATE_HZ
-from dalas_sim.alignment import alignments, probe_starts
+from dalas_sim.alignment import alignments, delays, probe_starts
+from dalas_sim.truth import frame_powers, speech_turns
 
 TAPS = 512
 _LEADS = (64, 192, 320, 448)  # Taps before the target's arrival; others' sound may come sooner.
@@ -26,6 +27,14 @@ _REACH = 2 * TAPS  # The longest lag needed.
 _FFT_SIZE = 1 << 15
 _CEILING_DB = 80.0
 _STOI_EXCERPT = 20 * RATE_HZ
+_STOI_RATE_HZ, _STOI_FRAME, _STOI_RANGE_DB, _STOI_FRAMES = 10_000, 256, 40, 30  # Taal et al.
+_TURN_S = (1.0, 4.0)  # In less, a filter explains much by chance; a longer turn is split.
+_MOST_TURNS = 16
+_LEVEL_FRAME = RATE_HZ // 50
+_SYLLABLE_FRAMES = 11  # Levels are compared over about 0.2 s.
+_LOUD_DB = 15  # Speech counts if it is within this of the speaker's loud syllables.
+_LOST_DB = 15  # It is lost if the voice renders it this much weaker than it usually does.
+_ERASED_DB = 60  # What is this far below the voice's highest gain says nothing of its usual one.
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,10 @@ class Quality:
     sdr_db: float
     stoi: float | None
     recognised: bool = True  # False: no alignment was found, so the figures are those of chance.
+
+
+# Silence has no SDR. It counts as little more than chance, so that erasing a hard turn does not pay.
+_SILENT_TURN = Quality(None, -15.0, 0.0, recognised=False)
 
 
 class References:
@@ -64,6 +77,43 @@ class References:
             sir_db = _ratio_db(own, self._explained_by_all(cross[:, 0], speaker) - own)
         intelligibility = _stoi(dry, self._starts[speaker], aligned)
         return Quality(sir_db, _ratio_db(own, total - own), intelligibility, recognised)
+
+    def quality_by_turn(self, speaker: int, signal: Signal) -> Quality | None:
+        """For someone who moves, whom no one filter explains: the mean over their turns.
+
+        None if the signal is silent in all of them.
+        """
+        dry, signal = self._dry[speaker], signal.at_rate(RATE_HZ)
+        turns = _turns(dry)
+        lags = delays(dry, self._starts[speaker], signal, np.sum(turns, axis=1) // 2).round()
+        qualities = []
+        for (start, stop), lag in zip(turns, lags.astype(int).tolist(), strict=True):
+            others = (one.cut(start, stop) for one in self._dry if one is not dry)
+            heard = References([dry.cut(start, stop), *filter(probe_starts, others)])
+            qualities.append(heard.quality(0, signal.cut(start + lag, stop + lag)))
+        if not any(qualities):
+            return None
+        scored = [quality or _SILENT_TURN for quality in qualities]
+        return Quality(
+            mean(quality.sir_db for quality in scored),
+            float(np.mean([quality.sdr_db for quality in scored])),
+            mean(quality.stoi for quality in scored),
+            any(quality.recognised for quality in scored),
+        )
+
+    def lost(self, speaker: int, signal: Signal) -> float:
+        """The share of a speaker's loud speech that a signal has far weaker than the rest."""
+        dry, signal = self._dry[speaker], signal.at_rate(RATE_HZ)
+        said, heard = (_syllable_powers(one) for one in (dry, signal))
+        reference = np.quantile(said[said > said.max() * 10 ** (-_ERASED_DB / 10)], 0.9)
+        loud = np.flatnonzero(said >= reference * 10 ** (-_LOUD_DB / 10))
+        lags = delays(dry, self._starts[speaker], signal, loud * _LEVEL_FRAME)
+        frames = loud + lags / _LEVEL_FRAME
+        gains = np.interp(frames, np.arange(len(heard)), heard, left=0, right=0) / said[loud]
+        if not gains.any():
+            return 1.0
+        usual = np.quantile(gains[gains > gains.max() * 10 ** (-_ERASED_DB / 10)], 0.75)
+        return float(np.mean(gains < usual * 10 ** (-_LOST_DB / 10)))
 
     def _explained(self, cross: Floats, speaker: int, lead: int) -> float:
         column = self._among[speaker, speaker, _REACH:][:TAPS].copy()
@@ -103,6 +153,27 @@ class References:
         return self._factored[1]
 
 
+def mean(values: Iterable[float | None]) -> float | None:
+    """Of the values that are known."""
+    known = [value for value in values if value is not None]
+    return sum(known) / len(known) if known else None
+
+
+def _turns(dry: Signal) -> list[tuple[int, int]]:
+    """The spans in which someone who moves is scored: all of the signal, if no turn is long."""
+    pieces: list[tuple[int, int]] = []
+    for start_s, stop_s in speech_turns(dry):
+        if stop_s - start_s >= _TURN_S[0]:
+            edges_s = np.linspace(start_s, stop_s, math.ceil((stop_s - start_s) / _TURN_S[1]) + 1)
+            pieces += pairwise(round(edge_s * RATE_HZ) for edge_s in edges_s)
+    return pieces[:: math.ceil(len(pieces) / _MOST_TURNS)] if pieces else [(0, dry.length)]
+
+
+def _syllable_powers(signal: Signal) -> Floats:
+    powers = frame_powers(signal, _LEVEL_FRAME).astype(float)
+    return np.asarray(ndimage.convolve1d(powers, np.ones(_SYLLABLE_FRAMES), mode="constant"))
+
+
 def _correlations(first: Signal, second: Signal) -> tuple[Floats, float]:
     """Σ first[a, t] second[b, t + lag] as (a, b, _REACH + lag), and the energy of `second`."""
     spectra = np.zeros((first.channels, second.channels, _FFT_SIZE // 2 + 1), complex)
@@ -122,7 +193,7 @@ def _ratio_db(wanted: float, unwanted: float) -> float:
 
 def _stoi(dry: Signal, starts: list[int], aligned: Signal) -> float | None:
     """The mean over the excerpts that hold a probe, weighted by the speech in each."""
-    from pystoi import stoi  # Slow to load, and positions are often scored alone.
+    from pystoi import stoi, utils  # Slow to load, and positions are often scored alone.
 
     values, weights = [], []
     for excerpt in sorted({start // _STOI_EXCERPT for start in starts}):
@@ -130,10 +201,12 @@ def _stoi(dry: Signal, starts: list[int], aligned: Signal) -> float | None:
         clean = dry.read(*span)[0].astype(float)
         if len(clean) < RATE_HZ // 2:
             continue
-        with warnings.catch_warnings(record=True) as too_little_speech:
-            warnings.simplefilter("always", RuntimeWarning)
-            value = stoi(clean, aligned.read(*span)[0].astype(float), RATE_HZ)
-        if not any(caught.category is RuntimeWarning for caught in too_little_speech):
-            values.append(value)
+        pair = clean, aligned.read(*span)[0].astype(float)
+        x, y = (utils.resample_oct(samples, _STOI_RATE_HZ, RATE_HZ) for samples in pair)
+        hop = _STOI_FRAME // 2
+        speech, _ = utils.remove_silent_frames(x, x, _STOI_RANGE_DB, _STOI_FRAME, hop)
+        # With fewer frames pystoi only warns, and warnings cannot be caught by one thread alone.
+        if len(range(0, len(speech) - _STOI_FRAME, hop)) >= _STOI_FRAMES:
+            values.append(stoi(x, y, _STOI_RATE_HZ))
             weights.append(clean @ clean)
     return float(np.average(values, weights=weights)) if values else None

@@ -31,6 +31,8 @@ def _cells(speaker: SpeakerScore) -> dict[str, str]:
         "Found\nas": speaker.match or "missed",
         "Error\n(cm)": "" if speaker.error_m is None else f"{100 * speaker.error_m:.1f}",
         "Followed": "" if speaker.followed is None else f"{speaker.followed:.0%}",
+        "Within\n2 × ±": {None: "", True: "yes", False: "no"}[speaker.covered],
+        "Speech\nlost": "" if speaker.lost is None else f"{speaker.lost:.0%}",
         "SIR (dB)\nin → out": _change(speaker.sir_in_db, speaker.sir_out_db, 1),
         "SDR (dB)\nin → out": _change(speaker.sdr_in_db, speaker.sdr_out_db, 1),
         "STOI\nin → out": _change(speaker.stoi_in, speaker.stoi_out, 2),

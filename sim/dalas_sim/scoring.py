@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
-from dalas_dsp.arrays import Floats
+from dalas_coordinator.matching import RADIUS_M, Presence, errors_m, match_people, offsets_m, within
 from dalas_dsp.errors import InputError
 from dalas_dsp.signals import Signal
 from dalas_sim.alignment import MAX_SHIFT_S, probe_starts
-from dalas_sim.diarization import diarization_error, within
-from dalas_sim.quality import Quality, References
+from dalas_sim.diarization import diarization_error
+from dalas_sim.quality import Quality, References, mean
 from dalas_sim.truth import Account, Talker
 
-RADIUS_M = 0.5
 _OTHER_UNITS_M = 30.0  # A truth that is nearer than this was simply missed.
 _STEP_S = 0.1
 _POINT_LASTS_S = 0.25  # A track has at least four points a second while its speaker talks.
+_COVERS = 2  # An uncertainty covers an error of up to this many times itself.
 
 
 @dataclass(frozen=True)
@@ -45,6 +44,8 @@ class SpeakerScore:
     sdr_out_db: float | None = None
     stoi_in: float | None = None
     stoi_out: float | None = None
+    lost: float | None = None
+    covered: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class Score:
     @property
     def error_m(self) -> float | None:
         """The mean over the speakers found."""
-        return _mean(speaker.error_m for speaker in self.speakers)
+        return mean(speaker.error_m for speaker in self.speakers)
 
     def summary(self) -> dict[str, float | None]:
         """One number for each figure, over all speakers.
@@ -88,17 +89,19 @@ class Score:
             "misses": len(self.misses),
             "extras": len(self.extras),
             "error_m": self.error_m,
-            "followed": _mean(speaker.followed for speaker in self.speakers),
+            "followed": mean(speaker.followed for speaker in self.speakers),
+            "covered": mean(speaker.covered for speaker in self.speakers),
             "der": self.der,
+            "lost": mean(speaker.lost for speaker in self.speakers),
         }
         for name in ("sir_{}_db", "sdr_{}_db", "stoi_{}"):
             before = [getattr(speaker, name.format("in")) for speaker in self.speakers]
             after = [getattr(speaker, name.format("out")) for speaker in self.speakers]
             pairs = [(a, a if b is None else b) for a, b in zip(before, after, strict=True)]
             pairs = pairs if self.separated else []
-            figures[name.format("in")] = _mean(before)
-            figures[name.format("out")] = _mean(b for _, b in pairs)
-            figures[name.format("gain")] = _mean(b - a for a, b in pairs if a is not None)
+            figures[name.format("in")] = mean(before)
+            figures[name.format("out")] = mean(b for _, b in pairs)
+            figures[name.format("gain")] = mean(b - a for a, b in pairs if a is not None)
         return figures
 
     def to_dict(self) -> dict[str, Any]:
@@ -124,16 +127,27 @@ class Scorer:
         self._inputs = {talker.id: self._quality(talker, talker.microphone) for talker in heard}
 
     def score(self, estimate: Account) -> Score:
-        matches = self._matches(estimate)
-        notes: list[str] = []
-        if not matches:
-            self._refuse_other_units(estimate)
-        speakers = tuple(
-            self._speaker(talker, matches.get(talker.id), estimate.tracked, notes.append)
-            for talker in self._truth.speakers
+        true, found = self._truth.speakers, estimate.speakers
+        pairs = match_people(
+            [self._truth.presence(talker) for talker in true],
+            [estimate.presence(talker) for talker in found],
+            self._radius_m,
         )
-        matched = {found.id for found in matches.values()}
-        extras = tuple(found.id for found in estimate.speakers if found.id not in matched)
+        if not pairs:
+            self._refuse_other_units(estimate)
+        voices = [talker.audio is not None for talker in found]
+        separated = any(voices) or not (voices or estimate.tracked)
+        notes: list[str] = []
+        speakers = []
+        for index, talker in enumerate(true):
+            match = found[pairs[index]] if index in pairs else None
+            figures = self._place(talker, match, estimate)
+            figures |= _named(self._inputs.get(talker.id), "in")
+            if separated:
+                figures |= self._voice(talker, match.audio if match else None, notes.append)
+            speakers.append(SpeakerScore(talker.id, talker.position, **figures))
+        extras = [talker for index, talker in enumerate(found) if index not in pairs.values()]
+        notes += self._noises_among(extras)
         der = None
         if self._truth.turns is not None and estimate.turns is not None:
             der = diarization_error(self._truth.turns, estimate.turns)
@@ -143,20 +157,16 @@ class Scorer:
                 f"The RTTM's {', '.join(map(repr, sorted(labels)))} match no id in the truth, "
                 "and count only towards the diarization error."
             )
-        voices = [found.audio is not None for found in estimate.speakers]
-        separated = any(voices) or not (voices or estimate.tracked)
-        return Score(speakers, extras, der, tuple(notes), separated)
+        return Score(tuple(speakers), tuple(e.id for e in extras), der, tuple(notes), separated)
 
-    def _matches(self, estimate: Account) -> dict[str, Talker]:
-        """One to one: as many pairs within the radius as can be, then the least total error."""
-        true, found = self._truth.speakers, estimate.speakers
-        errors_m = np.reshape(
-            [_errors_m(a, b)[0] for a in true for b in found], (len(true), len(found))
-        )
-        near = errors_m <= self._radius_m
-        costs = np.where(near, errors_m, self._radius_m * (len(true) + 1))
-        pairs = zip(*linear_sum_assignment(costs), strict=True)
-        return {true[a].id: found[b] for a, b in pairs if near[a, b]}
+    def _noises_among(self, extras: list[Talker]) -> Iterator[str]:
+        for extra in extras:
+            gaps_m = {
+                f"{noise.id} ({noise.kind})": math.dist(extra.position[:2], noise.position[:2])
+                for noise in self._truth.noises
+            }
+            if min(gaps_m.values(), default=math.inf) <= self._radius_m:
+                yield f"{extra.id} is at the noise {min(gaps_m, key=gaps_m.__getitem__)}."
 
     def _refuse_other_units(self, estimate: Account) -> None:
         true_m, found_m = self._truth.positions_m[:, None, :2], estimate.positions_m[:, :2]
@@ -170,37 +180,46 @@ class Scorer:
                     f"{unit}; give metres"
                 )
 
-    def _speaker(
-        self, talker: Talker, found: Talker | None, tracked: bool, note: Callable[[str], None]
-    ) -> SpeakerScore:
-        figures: dict[str, Any] = _named(self._inputs.get(talker.id), "in")
-        if tracked:
-            figures["followed"] = self._followed(talker, found) if found else 0.0
-        if found is None:
-            return SpeakerScore(talker.id, talker.position, **figures)
-        if found.audio is not None and talker.audio is not None:
-            quality = self._quality(talker, found.audio)
-            figures |= _named(quality, "out")
-            if problem := self._problem(talker, quality):
-                note(f"{talker.id}: {problem}")
-        errors_m = _errors_m(talker, found)
-        return SpeakerScore(
-            talker.id, talker.position, found.id, found.position, *errors_m, **figures
-        )
+    def _place(self, talker: Talker, match: Talker | None, estimate: Account) -> dict[str, Any]:
+        """The figures of where someone was."""
+        follows = estimate.tracked or (talker.path is not None and estimate.turns is not None)
+        if match is None:
+            return {"followed": 0.0 if follows else None}
+        true, found = self._truth.presence(talker), estimate.presence(match)
+        error_m, height_error_m = errors_m(true, found, self._radius_m)
+        figures: dict[str, Any] = {
+            "match": match.id,
+            "found_position": match.position,
+            "error_m": error_m,
+            "height_error_m": height_error_m,
+        }
+        if follows:
+            figures["followed"] = self._followed(true, found, fixed=match.path is None)
+        if match.uncertainty_m is not None:
+            off_m = math.dist(match.position[:2], true.usual_m[:2])
+            figures["covered"] = bool(off_m <= _COVERS * match.uncertainty_m)
+        return figures
+
+    def _voice(
+        self, talker: Talker, voice: Signal | None, note: Callable[[str], None]
+    ) -> dict[str, Any]:
+        """The figures of someone's separated voice. Without one, all of their speech is lost."""
+        quality = self._quality(talker, voice)
+        if voice and talker.audio and (problem := self._problem(talker, quality)):
+            note(f"{talker.id}: {problem}")
+        if not self._references or talker.id not in self._rows:
+            return {}
+        lost = self._references.lost(self._rows[talker.id], voice) if voice else 1.0
+        return _named(quality, "out") | {"lost": lost}
 
     def _quality(self, talker: Talker, signal: Signal | None) -> Quality | None:
-        if (
-            not self._references
-            or signal is None
-            or talker.id not in self._rows
-            or talker.path is not None
-        ):
+        if not self._references or signal is None or talker.id not in self._rows:
             return None
-        return self._references.quality(self._rows[talker.id], signal)
+        if talker.path is None:
+            return self._references.quality(self._rows[talker.id], signal)
+        return self._references.quality_by_turn(self._rows[talker.id], signal)
 
     def _problem(self, talker: Talker, quality: Quality | None) -> str | None:
-        if talker.path is not None:
-            return "moves, so no fixed filter explains the voice, and it is not scored"
         if talker.id not in self._rows:
             return "the reference audio is silent, so the voice is not scored"
         if quality is None:
@@ -211,33 +230,18 @@ class Scorer:
             return "SIR leaves out the speakers who have no reference audio"
         return None
 
-    def _followed(self, talker: Talker, track: Talker) -> float | None:
-        """The share of someone's speech during which their track has a point near them."""
-        turns = (self._truth.turns or {}).get(talker.id)
-        if turns is None and talker.path is not None:
-            turns = talker.path[[0, -1], 0][None]
-        if turns is None or track.path is None:
-            return None
-        times_s = np.arange(0, turns.max(initial=0), _STEP_S)
+    def _followed(self, true: Presence, found: Presence, *, fixed: bool) -> float | None:
+        """The share of someone's speech during which their estimate has a point near them."""
+        turns = true.turns_s if len(true.turns_s) else true.path[[0, -1], 0][None]
+        times_s = np.arange(0, turns.max(), _STEP_S)
         times_s = times_s[within(turns, times_s)]
-        good_s = track.path[_offsets_m(talker, track)[0] <= self._radius_m, 0]
-        covered = within(good_s[:, None] + [-_POINT_LASTS_S, _POINT_LASTS_S], times_s)
-        return float(covered.mean()) if len(covered) else None
-
-
-def _offsets_m(talker: Talker, found: Talker) -> tuple[Floats, Floats]:
-    """Floor-plan and height errors at each point of a track, or of the true path."""
-    path = talker.path if found.path is None else found.path
-    times_s = np.zeros(1) if path is None else path[:, 0]
-    x, y, z = (found.positions_m(times_s) - talker.positions_m(times_s)).T
-    return np.hypot(x, y), np.abs(z)
-
-
-def _errors_m(talker: Talker, found: Talker) -> tuple[float, float]:
-    """The median over a track; a fixed estimate of a walker is judged where they pass closest."""
-    summarise = np.min if found.path is None else np.median
-    across, up = _offsets_m(talker, found)
-    return float(summarise(across)), float(summarise(up))
+        if fixed:
+            near = offsets_m(true, found, times_s)[0] <= self._radius_m
+        else:
+            points_s = found.path[:, 0]
+            good_s = points_s[offsets_m(true, found, points_s)[0] <= self._radius_m]
+            near = within(good_s[:, None] + [-_POINT_LASTS_S, _POINT_LASTS_S], times_s)
+        return float(near.mean()) if len(near) else None
 
 
 def _named(quality: Quality | None, side: str) -> dict[str, float | None]:
@@ -248,8 +252,3 @@ def _named(quality: Quality | None, side: str) -> dict[str, float | None]:
         f"sdr_{side}_db": quality.sdr_db,
         f"stoi_{side}": quality.stoi,
     }
-
-
-def _mean(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return sum(known) / len(known) if known else None

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from dalas_coordinator.matching import Presence, positions_at
 from dalas_dsp.arrays import Floats
 from dalas_dsp.signals import Signal, spans
 from dalas_protocol.geometry import Point
@@ -24,6 +25,7 @@ class Talker:
 
     In a truth, `audio` is the dry speech and `microphone` is the unprocessed nearest microphone,
     which belongs to `node`. `path` has rows of (t_s, x, y, z), for someone who moves.
+    `uncertainty_m` is what an estimate claims for its `position`.
     """
 
     id: str
@@ -32,12 +34,26 @@ class Talker:
     audio: Signal | None = None
     microphone: Signal | None = None
     node: str | None = None
+    uncertainty_m: float | None = None
+
+    @property
+    def rows(self) -> Floats:
+        """The path, or one row of (t_s, x, y, z) for someone who keeps still."""
+        return np.array([[0.0, *self.position]]) if self.path is None else self.path
 
     def positions_m(self, times_s: Floats) -> Floats:
         """(time, 3)."""
-        if self.path is None:
-            return np.tile(self.position, (len(times_s), 1))
-        return np.column_stack([np.interp(times_s, self.path[:, 0], x) for x in self.path.T[1:]])
+        return positions_at(self.rows, times_s)
+
+
+@dataclass(frozen=True)
+class Noise:
+    """A source that is not a person. `times_s` has a (start, end) for each time that it sounds."""
+
+    id: str
+    kind: str
+    position: Point
+    times_s: Floats
 
 
 @dataclass(frozen=True)
@@ -49,6 +65,10 @@ class Account:
     tracked: bool = False  # The estimate set out to follow people, even if it found nobody.
     span_s: tuple[float, float] | None = None  # The time that it covers, and its signals too.
     figures: Mapping[str, float] = field(default_factory=dict)  # Further columns for a sweep.
+    noises: tuple[Noise, ...] = ()
+
+    def presence(self, talker: Talker) -> Presence:
+        return Presence(talker.rows, (self.turns or {}).get(talker.id, np.empty((0, 2))))
 
     @property
     def positions_m(self) -> Floats:
@@ -71,16 +91,20 @@ class Account:
             for talker in self.speakers
             if talker.id not in turns or len(turns[talker.id])
         )
-        return Account(speakers, None if self.turns is None else turns, span_s=(start_s, stop_s))
+        known = None if self.turns is None else turns
+        return Account(speakers, known, span_s=(start_s, stop_s), noises=self.noises)
+
+
+def frame_powers(signal: Signal, size: int) -> Floats:
+    """The mean square of each `size` samples of a mono signal."""
+    blocks = spans(0, -(-signal.length // size) * size, size * ((1 << 20) // size))
+    return np.concatenate([(signal.read(*span).reshape(-1, size) ** 2).mean(1) for span in blocks])
 
 
 def speech_turns(dry: Signal) -> Floats:
     """(turn, 2): when a clean signal holds speech."""
     size = round(_FRAME_S * dry.rate_hz)
-    whole = -(-dry.length // size) * size
-    powers = np.concatenate(
-        [(dry.read(*span).reshape(-1, size) ** 2).mean(1) for span in spans(0, whole, size * 4096)]
-    )
+    powers = frame_powers(dry, size)
     active = np.flatnonzero(powers > powers.max() * 10 ** (-_SPEECH_RANGE_DB / 10))
     runs = np.split(active, np.flatnonzero((np.diff(active) - 1) * _FRAME_S >= _BRIDGED_S) + 1)
     frames = np.reshape([(run[0], run[-1] + 1) for run in runs if len(run)], (-1, 2))

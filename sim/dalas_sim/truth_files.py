@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,7 +18,7 @@ from dalas_dsp.errors import InputError
 from dalas_dsp.signals import Signal
 from dalas_protocol.geometry import Point
 from dalas_protocol.validation import unknown
-from dalas_sim.truth import Account, Talker, Turns
+from dalas_sim.truth import Account, Noise, Talker, Turns
 
 RTTM = "speakers.rttm"
 _RTTM_FIELDS = 10
@@ -27,17 +28,29 @@ _OTHER_RTTM_LINE = re.compile(
 )
 
 
+_Row = tuple[float, float, float, float]
+
+
 class _Speaker(Struct):
     position: Point
     id: str | int | None = None
     audio: str | None = None
     microphone: str | None = None
     node: str | None = None
+    path: list[_Row] | None = None
+    uncertainty_m: float | None = None
 
 
 class _Track(Struct):
-    path: Annotated[list[tuple[float, float, float, float]], Meta(min_length=1)]
+    path: Annotated[list[_Row], Meta(min_length=1)]
     id: str | int | None = None
+
+
+class _Noise(Struct):
+    id: str | int | None = None
+    kind: str = "noise"
+    position: Point | None = None
+    times_s: list[tuple[float, float]] = []
 
 
 class _File(Struct):
@@ -45,6 +58,11 @@ class _File(Struct):
     speakers: list[_Speaker] | None = None
     tracks: list[_Track] | None = None
     span_s: tuple[float, float] | None = None
+    noises: list[_Noise] | None = None
+
+
+# Files that predate these keys may hold their own `noise` or `uncertainty`, which is no mistake.
+_NEVER_MISSPELT = ("noises", "uncertainty_m")
 
 
 def write_truth(truth: Account, folder: Path) -> None:
@@ -63,6 +81,10 @@ def write_truth(truth: Account, folder: Path) -> None:
         if talker.path is not None:
             tracks.append({"id": talker.id, "path": talker.path.round(4).tolist()})
     document = {"format": FORMAT, "speakers": speakers} | ({"tracks": tracks} if tracks else {})
+    if truth.noises:
+        document["noises"] = [
+            asdict(noise) | {"times_s": noise.times_s.round(3).tolist()} for noise in truth.noises
+        ]
     write_json(document, folder / "truth.json")
     if truth.turns is not None:
         write_rttm({label: own.tolist() for label, own in truth.turns.items()}, folder / RTTM)
@@ -81,19 +103,26 @@ def read_account(path: Path, names: tuple[str, ...]) -> Account:
     def signal(name: str | None) -> Signal | None:
         return None if name is None else FileSignal(path.parent / name, [0])
 
+    speakers = _by_id(file.speakers, path)
     paths = {
-        name: np.array(sorted(track.path)) for name, track in _by_id(file.tracks, path).items()
+        name: np.array(sorted(entry.path))
+        for name, entry in (*speakers.items(), *_by_id(file.tracks, path).items())
+        if entry.path
     }
-    talkers = [
-        Talker(
-            name, s.position, paths.pop(name, None), signal(s.audio), signal(s.microphone), s.node
-        )
-        for name, s in _by_id(file.speakers, path).items()
-    ]
+    talkers = []
+    for name, s in speakers.items():
+        heard = signal(s.audio), signal(s.microphone)
+        moves = paths.pop(name, None)
+        talkers.append(Talker(name, s.position, moves, *heard, s.node, s.uncertainty_m))
     talkers += [Talker(name, tuple(rows[0, 1:].tolist()), rows) for name, rows in paths.items()]
     rttm = next((p for p in (path.with_name(RTTM), path.with_suffix(".rttm")) if p.is_file()), None)
     turns = _read_rttm(rttm, [talker.id for talker in talkers]) if rttm else None
-    return Account(tuple(talkers), turns, file.speakers is None, file.span_s)
+    noises = tuple(
+        Noise(str(n.id or f"x{number}"), n.kind, n.position, np.reshape(n.times_s, (-1, 2)))
+        for number, n in enumerate(file.noises or (), start=1)
+        if n.position is not None
+    )
+    return Account(tuple(talkers), turns, file.speakers is None, file.span_s, noises=noises)
 
 
 def _read_json(path: Path) -> _File:
@@ -118,7 +147,9 @@ def _read_json(path: Path) -> _File:
 def _refuse_misspelt(entries: list[dict[str, Any]], kind: type[Struct], path: Path) -> None:
     """Further keys are welcome, unless one is nearly a key that the entry lacks."""
     for entry in entries:
-        lacking = [name for name in kind.__struct_fields__ if name not in entry]
+        lacking = [
+            name for name in kind.__struct_fields__ if name not in (*entry, *_NEVER_MISSPELT)
+        ]
         for key in entry.keys() - set(kind.__struct_fields__):
             if close := difflib.get_close_matches(key.lower(), lacking, 1, 0.8):
                 raise InputError(f"{path}: {unknown('key', key, close)}")

@@ -45,6 +45,8 @@ def test_the_page_fits_and_its_figures_are_legible(tracked, width, tmp_path):
     outcome = made_tracks() if tracked else made_result(network, at=[(7, 2.5), (5, 4)])
     write_report(with_status(outcome, 1, "degraded", MARKUP + "/long" * 60), tmp_path)
     script = """
+        // The reader's typeface may be far wider than the one that this machine would choose.
+        page.head.insertAdjacentHTML("beforeend", `<style>svg { font-family: ${font} }</style>`);
         const shown = all("svg").filter((svg) => svg.clientWidth), root = page.documentElement;
         const outside = (text) => {
           const [a, b] = [text, text.ownerSVGElement].map((e) => e.getBoundingClientRect());
@@ -57,9 +59,10 @@ def test_the_page_fits_and_its_figures_are_legible(tracked, width, tmp_path):
           clipped: all("text").filter(outside).map((text) => text.textContent),
           images: all("img").length,
         };"""
-    seen = ask(tmp_path, script, width)
-    assert seen.pop("smallest") >= 10
-    assert seen == {"overflow": 0, "halves": 2, "clipped": [], "images": 0}
+    answers = f"return ['sans-serif', 'serif', 'monospace'].map((font) => {{ {script} }});"
+    for seen in ask(tmp_path, answers, width):
+        assert seen.pop("smallest") >= 10
+        assert seen == {"overflow": 0, "halves": 2, "clipped": [], "images": 0}
 
 
 @pytest.mark.parametrize("width", [360, 1200])

@@ -1,20 +1,28 @@
 import json
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import soundfile
+from pystoi import stoi
 from rich.console import Console
 
 import dalas
 from dalas import InputError
+from dalas.api.figures import known_people
+from dalas_coordinator.report.people import cast_of
+from dalas_coordinator.result_files import write_result
 from dalas_dsp.signals import ArraySignal
 from dalas_protocol.clock import Clock
 from dalas_sim.diarization import diarization_error
+from dalas_sim.quality import References
 from dalas_sim.recorders import Reclocked
 from dalas_sim.score_table import score_table
 from dalas_sim.scoring import Scorer
-from dalas_sim.truth import Account, Talker
+from dalas_sim.truth import Account, Noise, Talker
+from tests.support.outcomes import made_result
 
 
 @pytest.fixture(scope="module")
@@ -236,3 +244,103 @@ def test_an_account_of_plain_arrays_and_lists():
 def test_a_bad_account_is_named(talkers, message):
     with pytest.raises(InputError, match=message):
         dalas.score(Account(talkers), [(1, 2, 1)])
+
+
+def test_stoi_is_the_same_on_threads_beside_speech_too_short_for_it(images, scene):
+    dry = scene.truth.speakers[0].audio
+    long, brief = References([dry]), References([dry.cut(0, 4000).cut(0, 16000)])
+    heard = ArraySignal(images.sum(0), 16000)
+    expected = stoi(dry.read()[0].astype(float), heard.cut(0, dry.length).read()[0], 16000)
+    alone = long.quality(0, heard).stoi
+    with warnings.catch_warnings(action="error"), ThreadPoolExecutor(4) as threads:
+        values = list(threads.map(lambda one: one.quality(0, heard).stoi, [long, brief] * 4))
+    assert values == [alone, None] * 4
+    assert alone == pytest.approx(expected, abs=0.1)
+
+
+def test_the_report_pairs_people_as_the_scorer_does():
+    """Nearest first would pair the middle two, and leave the outer two unmatched."""
+    result = made_result(at=[(1.3, 1), (1.8, 1)])
+    truth = Account((Talker("a", (1, 1, 1.5)), Talker("b", (1.4, 1, 1.5))))
+    scored = {s.match: (s.id, s.error_m) for s in dalas.score(result, truth).speakers}
+    drawn = cast_of(result, known_people(truth)).matches
+    assert {one.id: (true.id, error_m) for one, (true, error_m) in drawn.items()} == scored
+    assert [name for name, _ in scored.values()] == ["a", "b"]
+
+
+WALK = np.array([[0, 1, 1, 1.5], [10, 6, 1, 1.5]])
+
+
+def test_someone_who_moves_is_matched_by_their_turns():
+    truth = Account((Talker("a", (1, 1, 1.5), WALK),), turns(a=[0, 8]))
+    found = Talker("brief", (1.1, 1, 1.5)), Talker("main", (3.5, 1, 1.5))
+    score = dalas.score(Account(found, turns(brief=[0, 1], main=[1, 8])), truth)
+    assert (score.speakers[0].match, score.extras) == ("main", ("brief",))
+    assert score.error_m == pytest.approx(0.875, abs=0.01)
+    assert score.speakers[0].followed == pytest.approx(0.25, abs=0.02)
+
+
+def test_turns_prove_nothing_where_everybody_talks_at_once():
+    people = Talker("a", (1, 1, 1.5), WALK), Talker("b", (1, 4, 1.5))
+    found = Account((Talker("x", (5, 5, 1.5)),), turns(x=[0, 8]))
+    assert dalas.score(found, Account(people, turns(a=[0, 8], b=[0, 8]))).extras == ("x",)
+
+
+@pytest.mark.parametrize(("uncertainty_m", "covered"), [(0.06, 1), (0.04, 0)])
+def test_a_results_path_and_uncertainty_are_scored(tmp_path, uncertainty_m, covered):
+    path = [[t, 1 + t / 2, 1.1, 1.5] for t in np.arange(0, 8, 0.25)]
+    speakers = [
+        {"id": "s1", "position": [3, 1.1, 1.5], "uncertainty_m": uncertainty_m, "path": path},
+        {"id": "s2", "position": [5, 5, 1.5], "path": []},
+    ]
+    noises = [{"position": None, "turns_s": [[0, 1]]}]
+    (tmp_path / "result.json").write_text(json.dumps({"speakers": speakers, "noises": noises}))
+    (tmp_path / "speakers.rttm").write_text("SPEAKER x 1 0 8 - - s1")
+    keys = Noise("x1", "typing", (5, 5.2, 0.8), np.array([[1, 2]]))
+    truth = Account((Talker("a", (1, 1, 1.5), WALK),), turns(a=[0, 8]), noises=(keys,))
+    score = dalas.score(tmp_path, truth)
+    figures = score.summary()
+    assert (figures["followed"], figures["covered"]) == (1, covered)
+    assert figures["error_m"] == pytest.approx(0.1)
+    assert score.notes == ("s2 is at the noise x1 (typing).",)
+
+
+@pytest.mark.parametrize("share", [0, 0.3, 0.9])
+def test_the_share_of_speech_lost_is_what_was_erased(share):
+    hiss = np.random.default_rng(0).standard_normal(160000)
+    voice = np.pad(hiss * (np.arange(160000) >= share * 160000), (8000, 0)) / 50
+    truth, found = (Account([Talker("a", (1, 1, 1), audio=x)]) for x in (hiss, voice))
+    assert dalas.score(found, truth).summary()["lost"] == pytest.approx(share, abs=0.02)
+
+
+def test_echoes_lose_no_speech_and_a_missed_speaker_loses_all(judge, images):
+    assert [speaker.lost for speaker in judge(images[0]).speakers] == pytest.approx(
+        [0, 1], abs=0.01
+    )
+
+
+def test_a_moving_voice_is_scored_turn_by_turn(scene):
+    """Each turn has a delay of its own, which no one filter explains."""
+    first, second = (np.tile(talker.audio.read()[0][:32000], 3) for talker in scene.truth.speakers)
+    first[32000:64000] = 0
+    mix = first + second * np.linalg.norm(first[:32000]) / np.linalg.norm(second[:32000]) / 10
+    voice = np.r_[mix[:64000], np.zeros(700), mix[64000:]]
+    people = [Talker("a", (1, 1, 1.5), WALK, first), Talker("b", (1, 4, 1.5), audio=second)]
+
+    def scored(voice):
+        return dalas.score(Account([replace(people[0], audio=voice)]), Account(people)).speakers[0]
+
+    whole, half = scored(voice), scored(voice[:48000])
+    assert (whole.sdr_out_db, whole.sir_out_db) == pytest.approx((20, 20), abs=1)
+    assert (whole.stoi_out > 0.9, whole.lost) == (True, 0)
+    assert half.sdr_out_db < 5
+    assert (half.stoi_out, half.lost) == pytest.approx((0.5, 0.5), abs=0.05)
+
+
+def test_the_rttm_names_the_recording_as_asked(tmp_path):
+    settings = dalas.settings(recording_id="ES2004a")
+    write_result(replace(made_result(), settings=settings), tmp_path)
+    lines = (tmp_path / "speakers.rttm").read_text().splitlines()
+    assert {line.split()[1] for line in lines} == {"ES2004a"}
+    with pytest.raises(InputError, match=r"recording_id = 'take 1' must be .* without spaces"):
+        dalas.settings(recording_id="take 1")

@@ -22,7 +22,24 @@ Anchor = Literal["start", "middle", "end"]
 TEXT_PX = 12
 DASH_PX = (4, 4)
 _LEVELS = 24  # Few enough to compress well, and too many to show as bands.
-_LETTER_EM = 0.56  # The width of a digit; letters average less.
+# Letters' widths in Helvetica and Arial, to which other interface typefaces are close.
+_WIDTHS_EM = {
+    letter: width_em
+    for width_em, letters in {
+        0.22: "'ijl|",
+        0.28: " !,./:;I[\\]ft",
+        0.33: '"()*-`r{}',
+        0.5: "Jcksvxyz",
+        0.61: "+<=>FTZ−",
+        0.67: "&ABEKPSVXY",
+        0.72: "CDHNRUwψ",
+        0.8: "GMOQm",
+        0.95: "%@W…",
+    }.items()
+    for letter in letters
+}
+_DIGIT_EM = 0.56  # Also that of most small letters.
+_BOLD_WIDENS = 1.07
 
 
 @dataclass(frozen=True)
@@ -119,11 +136,18 @@ def filled(boxes: Sequence[Box], colour: str, tip: str = "") -> Lines:
     return Lines([corners(box) for box in boxes], colour, 0, tip=tip)
 
 
-def text_width(text: str) -> float:
-    """An estimate: the typeface is the reader's."""
-    wide = sum(unicodedata.east_asian_width(letter) in "WF" for letter in text)
-    broad = sum(letter.isupper() or letter in "mw…" for letter in text)
-    return TEXT_PX * (wide + _LETTER_EM * (len(text) - wide + broad / 3))
+def text_width(text: str, bold: bool = False) -> float:
+    """The room that text gets. The typeface is the reader's, so an SVG fits the text to this."""
+    return TEXT_PX * sum(map(_width_em, text)) * (_BOLD_WIDENS if bold else 1)
+
+
+def _width_em(letter: str) -> float:
+    if unicodedata.category(letter) in ("Mn", "Cf"):  # Accents and joiners take no room.
+        return 0
+    if unicodedata.east_asian_width(letter) in "WF":
+        return 1
+    plain = unicodedata.normalize("NFD", letter)[0]
+    return _WIDTHS_EM.get(plain, 0.7 if plain.isupper() else _DIGIT_EM)
 
 
 def shortened(text: str, most: int = 14) -> str:

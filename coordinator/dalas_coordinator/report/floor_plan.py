@@ -139,7 +139,7 @@ class _Plan:
         self.drawing.add(arrows)
         for one in found:
             if one.node:
-                self._draw_link(self.at(one.path[0, 1:]), _middle(*ends[one.node]), one.colour)
+                self._draw_link(self.at(one.place_m), _middle(*ends[one.node]), one.colour)
         for report in reports:
             if report.id in colours:
                 self._draw_node(report, *ends[report.id], colours[report.id], named=True)
@@ -187,7 +187,7 @@ class _Plan:
             if cast.tracked:
                 self._draw_track(one, most)
             else:
-                self._draw_speaker(one)
+                self._draw_speaker(one, most)
         for true in cast.truth or ():
             tip, start = f"true {true.id}", self.at(true.path[0, 1:])
             if np.ptp(true.path[:, 1:3], axis=0).any():
@@ -199,8 +199,10 @@ class _Plan:
                 self.explain((symbols.plus, "truth"))
             self.placer.avoid(start, 5)
 
-    def _draw_speaker(self, one: Person) -> None:
-        at = self.at(one.path[0, 1:])
+    def _draw_speaker(self, one: Person, most: int) -> None:
+        if len(one.path) > 1:
+            self._draw_path(one, most)
+        at = self.at(one.place_m)
         radius = (one.uncertainty_m or 0) * self.px_per_m
         if radius > symbols.SPEAKER_PX:
             rim = complex(*at) + radius * np.exp(2j * np.pi * np.arange(72) / 72)
@@ -209,24 +211,27 @@ class _Plan:
             tip = f"± {one.uncertainty_m:.2f} m"
             self.drawing.add(Lines([disc], one.colour, 0, opacity=0.2, tip=tip))
             self.explain((lambda at: [Circle(at, 8, "voice0", opacity=0.2)], "uncertainty"))
-        tip = "{}: x {:.2f}, y {:.2f}, z {:.2f} m".format(one.id, *one.path[0, 1:])
+        tip = "{}: x {:.2f}, y {:.2f}, z {:.2f} m".format(one.id, *one.place_m)
         self.drawing.add(*symbols.speaker(at, one.colour, tip))
         self.explain((lambda at: symbols.speaker(at, "voice0"), "speaker"))
         self._name(one, at)
 
-    def _draw_track(self, one: Person, most: int) -> None:
+    def _draw_path(self, one: Person, most: int) -> None:
         parts = [self.trace(stretch) for stretch in one.stretches(most)]
-        first, last = parts[0][0], parts[-1][-1]
         lines = [part if len(part) > 1 else part * 2 for part in parts]
         self.drawing.add(Lines(lines, one.colour, 4.5, opacity=0.6, tip=one.id))
-        self.drawing.add(Circle(first, 4.5, one.colour, "paper"))
-        self.drawing.add(*symbols.speaker(last, one.colour, one.id))
         self.explain(line_key("voice0", 3, "track"))
-        self.explain((lambda at: [Circle(at, 4, "voice0")], "first heard"))
-        self.explain((lambda at: symbols.speaker(at, "voice0"), "last heard"))
         points = [point for part in parts for point in part]
         for point in points[:: len(points) // 40 + 1]:
             self.placer.avoid(point, 3)
+
+    def _draw_track(self, one: Person, most: int) -> None:
+        self._draw_path(one, most)
+        first, last = self.trace(one.path[[0, -1]])
+        self.drawing.add(Circle(first, 4.5, one.colour, "paper"))
+        self.drawing.add(*symbols.speaker(last, one.colour, one.id))
+        self.explain((lambda at: [Circle(at, 4, "voice0")], "first heard"))
+        self.explain((lambda at: symbols.speaker(at, "voice0"), "last heard"))
         self._name(one, last)
 
     def _name(self, one: Person, at: XY) -> None:
@@ -242,7 +247,7 @@ class _Plan:
         if heat:
             y, drawing.height = drawing.height + ROW_PX / 2, drawing.height + ROW_PX
             low = f"ψ, log scale:  {_weight_text(heat.low)}"
-            start = left + 0.9 * text_width(low) + 4
+            start = left + text_width(low) + 6
             drawing.add(
                 Label((left, y), low),
                 Picture((start, y - 5, start + 80, y + 5), heat.scale),

@@ -28,7 +28,7 @@ class LabelPlacer:
         is free. Sides that face `towards` are tried first."""
         lengths = np.hypot(*_DIRECTIONS.T)[:, None]
         order = np.argsort(-(_DIRECTIONS / lengths**2) @ towards, kind="stable")
-        half = np.array([text_width(label.text) * (1.08 if label.bold else 1), TEXT_PX]) / 2
+        half = np.array([text_width(label.text, label.bold), TEXT_PX]) / 2
         shifts = [(_DIRECTIONS * (half + far / lengths))[order] for far in (gap, gap + 6)]
         centres = np.add(label.at, np.vstack(shifts))
         boxes = np.hstack([centres - half, centres + half])

@@ -10,12 +10,13 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
+from dalas_coordinator.matching import RADIUS_M
 from dalas_coordinator.report import timelines
 from dalas_coordinator.report.axes import time_text
 from dalas_coordinator.report.drawing import shortened
 from dalas_coordinator.report.figures import Draw, Figures
 from dalas_coordinator.report.palette import DARK, LIGHT
-from dalas_coordinator.report.people import MATCH_M, Person
+from dalas_coordinator.report.people import Person
 from dalas_coordinator.report.spectrogram import RANGE_DB
 from dalas_coordinator.report.svg import FONTS, SvgWriter
 from dalas_coordinator.results import Outcome
@@ -77,7 +78,7 @@ def prepare() -> jinja2.Template:
         dark=DARK,
         fonts=Markup(FONTS),
         left_px=timelines.LEFT_PX,
-        match_m=MATCH_M,
+        match_m=RADIUS_M,
         range_db=RANGE_DB,
     )
     return environment.get_template(NAME)

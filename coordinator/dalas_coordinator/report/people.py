@@ -8,13 +8,15 @@ from functools import cached_property
 
 import numpy as np
 
+from dalas_coordinator.matching import RADIUS_M, Presence, errors_m, match_people, positions_at
 from dalas_coordinator.report.palette import voice_colour
-from dalas_coordinator.results import Outcome, Result, Turns
+from dalas_coordinator.result_files import path_of
+from dalas_coordinator.results import Outcome, Result, Speaker, Turns
 from dalas_coordinator.tracking.results import Tracks
 from dalas_dsp.arrays import Floats
 from dalas_dsp.signals import Signal
+from dalas_protocol.geometry import Point
 
-MATCH_M = 0.5  # An estimate this near a true person on the floor plan is taken to be them.
 _PAUSE_S = 1.0  # Across a longer gap, a track does not say where its speaker went.
 
 
@@ -30,6 +32,16 @@ class Person:
     uncertainty_m: float | None = None
     ambiguous: bool = False
     colour: str = "ink"
+    position: Point | None = None  # Where they mostly spoke, if the round says so.
+
+    @property
+    def place_m(self) -> Floats:
+        """Their position, or else where they were last heard."""
+        return self.path[-1, 1:] if self.position is None else np.array(self.position)
+
+    @property
+    def presence(self) -> Presence:
+        return Presence(self.path, np.reshape(self.turns_s or (), (-1, 2)))
 
     @property
     def speech_s(self) -> float:
@@ -37,7 +49,7 @@ class Person:
 
     def at(self, times_s: Floats) -> Floats:
         """(time, 3)."""
-        return np.column_stack([np.interp(times_s, self.path[:, 0], x) for x in self.path.T[1:]])
+        return positions_at(self.path, times_s)
 
     def stretches(self, most: int) -> list[Floats]:
         """The path between its pauses, thinned to about `most` points in all."""
@@ -56,16 +68,13 @@ class Cast:
 
     @cached_property
     def matches(self) -> dict[Person, tuple[Person, float]]:
-        """For a person found, the true one and the metres between them. Nearest pairs first."""
-        pairs = [
-            (_apart_m(one, true), one, true) for one in self.found for true in self.truth or ()
-        ]
-        matches: dict[Person, tuple[Person, float]] = {}
-        for apart_m, one, true in sorted(pairs, key=lambda pair: pair[0]):
-            taken = one in matches or any(true is other for other, _ in matches.values())
-            if apart_m <= MATCH_M and not taken:
-                matches[one] = true, apart_m
-        return matches
+        """For a person found, the true one and the metres between them."""
+        truth = self.truth or ()
+        true, found = ([one.presence for one in people] for people in (truth, self.found))
+        return {
+            self.found[b]: (truth[a], errors_m(true[a], found[b], RADIUS_M)[0])
+            for a, b in match_people(true, found).items()
+        }
 
     @property
     def missed(self) -> list[Person]:
@@ -79,12 +88,7 @@ def cast_of(outcome: Outcome | None, truth: Sequence[Person] | None = None) -> C
     if isinstance(outcome, Tracks):
         found = [Person(t.id, t.path, t.turns_s, ambiguous=t.ambiguous) for t in outcome.tracks]
     elif isinstance(outcome, Result):
-        found = [
-            Person(
-                s.id, still(s.position), s.turns_s, s.voice, s.node, s.uncertainty_m, s.ambiguous
-            )
-            for s in outcome.speakers
-        ]
+        found = [_person(speaker) for speaker in outcome.speakers]
     if outcome and truth:
         truth = [cut for true in truth if (cut := _during(true, *outcome.span_s)).turns_s != ()]
     return Cast(
@@ -98,6 +102,13 @@ def still(position: Sequence[float]) -> Floats:
     return np.array([[0.0, *position]])
 
 
+def _person(s: Speaker) -> Person:
+    path = still(s.position) if (own := path_of(s)) is None else own
+    return Person(
+        s.id, path, s.turns_s, s.voice, s.node, s.uncertainty_m, s.ambiguous, position=s.position
+    )
+
+
 def _during(true: Person, start_s: float, stop_s: float) -> Person:
     if true.turns_s is not None:
         turns = [(max(start, start_s), min(stop, stop_s)) for start, stop in true.turns_s]
@@ -106,10 +117,3 @@ def _during(true: Person, start_s: float, stop_s: float) -> Person:
         return true
     times_s = np.unique(np.clip(true.path[:, 0], start_s, stop_s))
     return replace(true, path=np.column_stack([times_s, true.at(times_s)]))
-
-
-def _apart_m(found: Person, true: Person) -> float:
-    """The median over the times of whichever path says more."""
-    times_s = (found if len(found.path) > 1 else true).path[:, 0]
-    times_s = times_s[:: len(times_s) // 2000 + 1]
-    return float(np.median(np.hypot(*(found.at(times_s) - true.at(times_s))[:, :2].T)))

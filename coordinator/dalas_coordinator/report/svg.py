@@ -16,6 +16,7 @@ from dalas_coordinator.report.drawing import (
     Mark,
     Picture,
     Shades,
+    text_width,
 )
 
 FONTS = "-apple-system, BlinkMacSystemFont, 'Segoe UI', Roboto, Arial, sans-serif"
@@ -58,7 +59,9 @@ class SvgWriter:
                 halo = f' stroke="{self._colours["floor"]}" stroke-width="3" paint-order="stroke"'
                 return (
                     f'<text x="{mark.at[0]:.1f}" y="{mark.at[1] + _BASELINE_PX:.1f}" '
-                    f'fill="{self._colours[mark.colour]}" text-anchor="{mark.anchor}"'
+                    f'fill="{self._colours[mark.colour]}" text-anchor="{mark.anchor}" '
+                    f'textLength="{text_width(mark.text, mark.bold):.1f}" '
+                    'lengthAdjust="spacingAndGlyphs"'
                     + ' font-weight="600"' * mark.bold
                     + halo * mark.halo
                     + f">{_text(mark.text)}</text>"
