@@ -59,51 +59,51 @@ services:
       bind: {create_host_path: false}
   node-n01:
     <<: *node
-    command: [node, /parties/node-n01/network.toml, --id=n01, --keys=/parties, '--bind=tcp://0.0.0.0:7700']
+    command: [node, /parties/node-n01/network.toml, --id=n01, --keys=/parties, '--bind=tcp://0.0.0.0:7700', '--share=${DALAS_SHARE:-audio}']
     volumes: ['node-n01:/parties/node-n01:ro']
   node-n02:
     <<: *node
-    command: [node, /parties/node-n02/network.toml, --id=n02, --keys=/parties, '--bind=tcp://0.0.0.0:7700']
+    command: [node, /parties/node-n02/network.toml, --id=n02, --keys=/parties, '--bind=tcp://0.0.0.0:7700', '--share=${DALAS_SHARE:-audio}']
     volumes: ['node-n02:/parties/node-n02:ro']
   node-n03:
     <<: *node
-    command: [node, /parties/node-n03/network.toml, --id=n03, --keys=/parties, '--bind=tcp://0.0.0.0:7700']
+    command: [node, /parties/node-n03/network.toml, --id=n03, --keys=/parties, '--bind=tcp://0.0.0.0:7700', '--share=${DALAS_SHARE:-audio}']
     volumes: ['node-n03:/parties/node-n03:ro']
   node-n04:
     <<: *node
-    command: [node, /parties/node-n04/network.toml, --id=n04, --keys=/parties, '--bind=tcp://0.0.0.0:7700']
+    command: [node, /parties/node-n04/network.toml, --id=n04, --keys=/parties, '--bind=tcp://0.0.0.0:7700', '--share=${DALAS_SHARE:-audio}']
     volumes: ['node-n04:/parties/node-n04:ro']
   node-n05:
     <<: *node
-    command: [node, /parties/node-n05/network.toml, --id=n05, --keys=/parties, '--bind=tcp://0.0.0.0:7700']
+    command: [node, /parties/node-n05/network.toml, --id=n05, --keys=/parties, '--bind=tcp://0.0.0.0:7700', '--share=${DALAS_SHARE:-audio}']
     volumes: ['node-n05:/parties/node-n05:ro']
   node-n06:
     <<: *node
-    command: [node, /parties/node-n06/network.toml, --id=n06, --keys=/parties, '--bind=tcp://0.0.0.0:7700']
+    command: [node, /parties/node-n06/network.toml, --id=n06, --keys=/parties, '--bind=tcp://0.0.0.0:7700', '--share=${DALAS_SHARE:-audio}']
     volumes: ['node-n06:/parties/node-n06:ro']
   node-n07:
     <<: *node
-    command: [node, /parties/node-n07/network.toml, --id=n07, --keys=/parties, '--bind=tcp://0.0.0.0:7700']
+    command: [node, /parties/node-n07/network.toml, --id=n07, --keys=/parties, '--bind=tcp://0.0.0.0:7700', '--share=${DALAS_SHARE:-audio}']
     volumes: ['node-n07:/parties/node-n07:ro']
   node-n08:
     <<: *node
-    command: [node, /parties/node-n08/network.toml, --id=n08, --keys=/parties, '--bind=tcp://0.0.0.0:7700']
+    command: [node, /parties/node-n08/network.toml, --id=n08, --keys=/parties, '--bind=tcp://0.0.0.0:7700', '--share=${DALAS_SHARE:-audio}']
     volumes: ['node-n08:/parties/node-n08:ro']
   node-n09:
     <<: *node
-    command: [node, /parties/node-n09/network.toml, --id=n09, --keys=/parties, '--bind=tcp://0.0.0.0:7700']
+    command: [node, /parties/node-n09/network.toml, --id=n09, --keys=/parties, '--bind=tcp://0.0.0.0:7700', '--share=${DALAS_SHARE:-audio}']
     volumes: ['node-n09:/parties/node-n09:ro']
   node-n10:
     <<: *node
-    command: [node, /parties/node-n10/network.toml, --id=n10, --keys=/parties, '--bind=tcp://0.0.0.0:7700']
+    command: [node, /parties/node-n10/network.toml, --id=n10, --keys=/parties, '--bind=tcp://0.0.0.0:7700', '--share=${DALAS_SHARE:-audio}']
     volumes: ['node-n10:/parties/node-n10:ro']
   node-n11:
     <<: *node
-    command: [node, /parties/node-n11/network.toml, --id=n11, --keys=/parties, '--bind=tcp://0.0.0.0:7700']
+    command: [node, /parties/node-n11/network.toml, --id=n11, --keys=/parties, '--bind=tcp://0.0.0.0:7700', '--share=${DALAS_SHARE:-audio}']
     volumes: ['node-n11:/parties/node-n11:ro']
   node-n12:
     <<: *node
-    command: [node, /parties/node-n12/network.toml, --id=n12, --keys=/parties, '--bind=tcp://0.0.0.0:7700']
+    command: [node, /parties/node-n12/network.toml, --id=n12, --keys=/parties, '--bind=tcp://0.0.0.0:7700', '--share=${DALAS_SHARE:-audio}']
     volumes: ['node-n12:/parties/node-n12:ro']
 networks:
   default: {internal: true}

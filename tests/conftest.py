@@ -3,6 +3,7 @@ import os
 from dalas_dsp.threads import ONE_THREAD
 
 os.environ.update(ONE_THREAD)  # Before numpy loads: the tests already use every core.
+os.environ["DALAS_STRICT"] = "1"  # An exception in a node's handler is raised as it is.
 
 from hypothesis import settings
 

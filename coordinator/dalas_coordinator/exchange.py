@@ -61,6 +61,8 @@ class Exchange:
                 )
         sender, message = self._inbox.popleft()
         if isinstance(message, Failure):
+            if message.fatal:
+                raise RunError(f"the round failed at node {sender!r}: {message.reason}")
             raise NodesLost({sender: message.reason})
         if isinstance(message, Unreachable) and message.node in self.peers:
             raise NodesLost({message.node: f"cannot be reached from node {sender!r}"}, sender)

@@ -22,6 +22,7 @@ from dalas_protocol.clock import RATE_HZ
 from dalas_protocol.link import Link
 from dalas_protocol.messages.base import Peer
 from dalas_protocol.messages.membership import Open, Status, Tallied, Tally
+from dalas_protocol.sharing import NEEDED_BY_SEPARATION, SHARED_SOUND, SHARES, exceeds
 from dalas_protocol.traffic import COORDINATOR, Meter, Traffic
 from dalas_protocol.transport import Transport
 
@@ -110,6 +111,7 @@ class _Roster:
             raise RunError(
                 f"{count} of {total} nodes are left, and a round needs {needed}: {self._why()}"
             )
+        _require_consent(self._plan, {i: statuses[i] for i in exchange.peers})
         exchange.patience_s += max(status.duration_s for status in statuses.values())
         return Session(self._plan, exchange, {i: statuses[i] for i in exchange.peers})
 
@@ -165,6 +167,20 @@ class _Roster:
         for node_id, reason in sorted(self._dropped.items()):
             by_reason.setdefault(reason, []).append(node_id)
         return "; ".join(f"{', '.join(ids)}: {reason}" for reason, ids in by_reason.items())
+
+
+def _require_consent(plan: Plan, statuses: Mapping[str, Status]) -> None:
+    """Nodes refuse by themselves. Asking first spares a round that would fail at its end."""
+    refusing = {i: s.share for i, s in statuses.items() if exceeds(plan.share, s.share)}
+    if refusing:
+        least = min(refusing.values(), key=SHARES.index)
+        possible = next(name for name, share in NEEDED_BY_SEPARATION.items() if share == least)
+        nodes = ", ".join(f"node {i!r} (--share {share})" for i, share in refusing.items())
+        raise RunError(
+            f"separation = {plan.settings.separation} needs {SHARED_SOUND[plan.share]}, which "
+            f"are refused by {nodes}; use separation = {possible}, or have each owner start "
+            f"`dalas node` with --share {plan.share}"
+        )
 
 
 def _compared(statuses: Mapping[str, Status]) -> dict[str, Status]:

@@ -10,6 +10,7 @@ from dalas_dsp.errors import InputError
 from dalas_protocol.geometry import Grid, Point
 from dalas_protocol.network import Network, NodeSpec
 from dalas_protocol.settings import Settings
+from dalas_protocol.sharing import NEEDED_BY_SEPARATION, Share
 
 BestNode = Callable[[Point, Sequence[NodeSpec]], NodeSpec]
 Progress = Callable[[str], None]
@@ -31,6 +32,7 @@ class Plan:
     excluded: frozenset[str] = frozenset()
     best_node: BestNode = nearest_node
     progress: Progress = lambda _: None
+    wants_voices: bool = True  # False for work that extracts none, whatever the settings say.
 
     def __post_init__(self) -> None:
         if not 0 <= self.from_s < self.to_s:
@@ -39,3 +41,8 @@ class Plan:
                 "and end after it starts"
             )
         Grid(self.network.room, self.settings.cell_m)  # Refuses too many cells at once.
+
+    @property
+    def share(self) -> Share:
+        """What every node must be willing to let out."""
+        return NEEDED_BY_SEPARATION[self.settings.separation] if self.wants_voices else "none"

@@ -24,6 +24,7 @@ from dalas_protocol.in_process import Medium
 from dalas_protocol.network import Network
 from dalas_protocol.network_file import load_network
 from dalas_protocol.settings import resolve_settings
+from dalas_protocol.sharing import Share
 from dalas_protocol.transport import Transport
 from dalas_sim.radio import Radio, RadioMedium, as_radio
 
@@ -65,11 +66,13 @@ def perform(
     write: Callable[[R, Path], None],
     source: Network | StrPath,
     options: RoundOptions,
+    *,
+    wants_voices: bool = True,
 ) -> R:
-    plan, out = make_plan(source, options), options.get("out")
+    plan, out = replace(make_plan(source, options), wants_voices=wants_voices), options.get("out")
 
     def computed() -> R:
-        with connect(plan, options) as (reached, transport):
+        with connect(plan, options, plan.share) as (reached, transport):
             return replace(work(reached, transport), network=plan.network)
 
     if out is None:
@@ -103,19 +106,40 @@ def chosen_settings(network: Network, options: RoundOptions) -> dict[str, Any]:
 
 
 @contextmanager
-def connect(plan: Plan, options: RoundOptions) -> Iterator[tuple[Plan, Transport]]:
-    """The plan, with the addresses at which its nodes now listen, and the way to reach them."""
+def connect(plan: Plan, options: RoundOptions, share: Share) -> Iterator[tuple[Plan, Transport]]:
+    """The plan, with the addresses at which its nodes now listen, and the way to reach them.
+
+    `share` is for the nodes that are started here.
+    """
     keys, processes, radio = options.get("keys"), options.get("processes"), options.get("radio")
     if not keys and not processes:
         medium = Medium() if radio is None else RadioMedium(as_radio(radio), plan.network)
-        connection = in_this_process(plan.network, medium)
+        connection = in_this_process(plan.network, medium, share)
     elif radio is None:
+        _refuse_audio_for_running_nodes(plan.network, options)
         started = processes if isinstance(processes, NodeProcesses) else None
-        connection = over_zeromq(plan.network, Path(keys) if keys else None, started)
+        connection = over_zeromq(plan.network, Path(keys) if keys else None, share, started)
     else:
         raise InputError("simulated links run in one process; leave out the keys and processes")
     with connection as (network, transport):
         yield replace(plan, network=network), transport
+
+
+def _refuse_audio_for_running_nodes(network: Network, options: RoundOptions) -> None:
+    """Such a node would answer from its own recording, and the result be another meeting's."""
+    audio = options.get("audio")
+    for node in (node for node in network.nodes if node.address):
+        if options.get("audio_dir") is not None:
+            given = "--audio-dir"
+        elif node.id in audio if isinstance(audio, Mapping) else audio is not None:
+            given = "audio given as arrays"
+        else:
+            continue
+        raise InputError(
+            f"node {node.id!r} runs at {node.address} and reads only the recording that it was "
+            f"started with, so {given} cannot apply to it; restart it with `dalas node "
+            "--audio-dir`, or run every node here (--in-process; in Python, leave out keys)"
+        )
 
 
 def _network(source: Network | StrPath, options: RoundOptions) -> Network:

@@ -24,7 +24,8 @@ def run(network: Network | StrPath, **options: Unpack[RoundOptions]) -> Result:
 
 def check(network: Network | StrPath, **options: Unpack[RoundOptions]) -> Outcome:
     """Check the layout and the recordings: `nodes` says what a round would find wrong."""
-    return perform(run_check, lambda *_: None, network, options | RoundOptions(out=None))
+    unsaved = options | RoundOptions(out=None)
+    return perform(run_check, lambda *_: None, network, unsaved, wants_voices=False)
 
 
 def settings(preset: str = "robust", **changes: Any) -> Settings:

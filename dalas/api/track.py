@@ -16,4 +16,4 @@ def track(network: Network | StrPath, **options: Unpack[RoundOptions]) -> Tracks
 
     Takes the options of `dalas.run`, and likewise runs in this process and writes nothing.
     """
-    return perform(run_tracking, write_tracks, network, options)
+    return perform(run_tracking, write_tracks, network, options, wants_voices=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -58,6 +59,10 @@ def main(args: list[str] | None = None) -> NoReturn:
     gc.set_threshold(100_000)  # Imports make many objects and no garbage.
     for name, value in ONE_THREAD.items():
         os.environ.setdefault(name, value)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # Windows gives files and pipes a legacy encoding.
+            encoding = stream.encoding if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     for name in ("SIGTERM", "SIGHUP"):  # Clean up as after Ctrl-C, unless nohup ignores it.
         if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, _interrupt)

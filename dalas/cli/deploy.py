@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 from pathlib import Path
 from typing import Any
 
 import click
 
 from dalas.cli import options as shared
+from dalas_protocol.sharing import NEEDED_BY_SEPARATION, SHARES, Share
 
 
 @click.command()
@@ -30,21 +32,39 @@ def keys(network: Path, out: Path) -> None:
 @click.option("--keys", required=True, type=Path, metavar="DIR", help="From `dalas keys`.")
 @click.option("--bind", metavar="ADDRESS", help="Where to listen, such as tcp://0.0.0.0:7700.")
 @click.option("--audio-dir", type=Path, metavar="DIR", help="Take the recording from here.")
-def node(network: Path, node_id: str, keys: Path, bind: str | None, audio_dir: Path | None) -> None:
-    """Serve one node until interrupted."""
+@click.option(
+    "--share",
+    type=click.Choice(SHARES),
+    help="The most that leaves this node: no sound, separated voices, or also its microphones' "
+    "signals, to other nodes. [default: what `separation` in NETWORK needs]",
+)
+def node(
+    network: Path,
+    node_id: str,
+    keys: Path,
+    bind: str | None,
+    audio_dir: Path | None,
+    share: Share | None,
+) -> None:
+    """Serve one node until interrupted. It logs what it sends, and to whom."""
     from dalas_node.recorder import open_pair
     from dalas_node.server import listening_address, serve
     from dalas_protocol.keys import load_keyring
     from dalas_protocol.network_file import load_network
+    from dalas_protocol.settings import resolve_settings
     from dalas_protocol.zeromq import ZeroMqTransport
 
-    spec = load_network(network, audio_dir).node(node_id)
+    own = load_network(network, audio_dir)
+    spec = own.node(node_id)
+    share = share or NEEDED_BY_SEPARATION[resolve_settings([own.settings]).separation]
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("dalas.node").setLevel(logging.INFO)
     address = listening_address(spec, bind)
     open_pair(spec)
     with contextlib.closing(ZeroMqTransport(load_keyring(keys, spec.id))) as transport:
-        click.echo(f"Node {spec.id} listens at {transport.bind(address)}.")
+        greeting = f"Node {spec.id} listens at {transport.bind(address)}, with --share {share}."
         with contextlib.suppress(KeyboardInterrupt):
-            serve(spec, transport)
+            serve(spec, transport, share, lambda: click.echo(greeting))
 
 
 @click.command()
@@ -60,7 +80,8 @@ def console(network: Path, **given: Any) -> int:
         from dalas_coordinator.console.prompt import converse
 
         plan = make_plan(network, options)
-        with connect(plan, options) as (reached, transport):
+        # Nodes that are started here are the user's own, and `set` may ask for any separation.
+        with connect(plan, options, "audio") as (reached, transport):
             chosen = chosen_settings(plan.network, options)
             commands = Console(reached, chosen, transport, shared.screen())
             history = Path(click.get_app_dir("dalas")) / "history"

@@ -22,6 +22,8 @@ _HEADER = """\
 
 """
 _PROBE = f"import socket; socket.create_connection(('127.0.0.1', {PORT}), 2).recv(1)"
+# One user owns all the containers, and may choose any separation at the console.
+_SHARE = "--share=${DALAS_SHARE:-audio}"
 _AFTER_SETUP = {"setup": {"condition": "service_completed_successfully"}}
 _SHARED = {
     "image": "${COMPOSE_PROJECT_NAME:-dalas}-dalas",
@@ -93,7 +95,7 @@ def _node(node_id: str, name: str) -> dict[Any, Any]:
     bind = f"--bind=tcp://0.0.0.0:{PORT}"
     return {
         _Merge(): _NODE,
-        "command": ["node", str(network), f"--id={_literal(node_id)}", keys, bind],
+        "command": ["node", str(network), f"--id={_literal(node_id)}", keys, bind, _SHARE],
         "volumes": [f"{name}:{PARTIES / name}:ro"],
     }
 

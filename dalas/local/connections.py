@@ -18,6 +18,7 @@ from dalas_node.recorder import open_pair
 from dalas_protocol.in_process import InProcessTransport, Medium
 from dalas_protocol.keys import load_keyring, make_keyrings
 from dalas_protocol.network import Network
+from dalas_protocol.sharing import Share
 from dalas_protocol.traffic import COORDINATOR
 from dalas_protocol.transport import Transport
 from dalas_protocol.zeromq import ZeroMqTransport
@@ -27,9 +28,11 @@ _THREADS_FROM_S = 15.0  # On shorter recordings, changing threads costs more tha
 
 
 @contextmanager
-def in_this_process(network: Network, medium: Medium) -> Iterator[tuple[Network, Transport]]:
+def in_this_process(
+    network: Network, medium: Medium, share: Share
+) -> Iterator[tuple[Network, Transport]]:
     longest_s = max(open_pair(node).duration_s for node in network.nodes)
-    machines = {node.id: NodeMachine(node, medium.resend_s) for node in network.nodes}
+    machines = {node.id: NodeMachine(node, medium.resend_s, share) for node in network.nodes}
     # The cores go to the nodes. Their matrices are too small to gain from BLAS threads.
     with threadpool_limits(1), ThreadPoolExecutor(_THREADS) as pool:
         mapper = pool.map if longest_s >= _THREADS_FROM_S else map
@@ -39,9 +42,9 @@ def in_this_process(network: Network, medium: Medium) -> Iterator[tuple[Network,
 
 @contextmanager
 def over_zeromq(
-    network: Network, keys: Path | None, processes: NodeProcesses | None = None
+    network: Network, keys: Path | None, share: Share, processes: NodeProcesses | None = None
 ) -> Iterator[tuple[Network, Transport]]:
-    """Nodes with an address are already running; the others get a process here."""
+    """Nodes with an address are already running; the others get a process here, with `share`."""
     local = [node for node in network.nodes if not node.address]
     for node in local:
         open_pair(node)  # Bad input is refused before anything starts.
@@ -60,7 +63,7 @@ def over_zeromq(
     with ExitStack() as stack:
         if local:
             processes = processes or stack.enter_context(NodeProcesses())
-            addresses = processes.start(local, keyrings)
+            addresses = processes.start(local, keyrings, share)
             nodes = (replace(n, address=addresses.get(n.id, n.address)) for n in network.nodes)
             network = replace(network, nodes=tuple(nodes))
         yield network, stack.enter_context(closing(ZeroMqTransport(keyrings[COORDINATOR])))

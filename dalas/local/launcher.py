@@ -1,23 +1,26 @@
 """The program behind local node processes.
 
 It reads one line that describes some nodes, and starts a process for each by forking, so the
-libraries load once. Each prints where it listens, and exits when standard input closes, which
-also happens if the parent is killed.
+libraries load once. Each prints one line, with where it listens or why it cannot. It exits when
+standard input closes, which also happens if the parent is killed.
 """
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import json
 import os
 import sys
 import threading
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
 from dalas_node.server import serve
 from dalas_protocol.keys import Keyring
 from dalas_protocol.network import NodeSpec
+from dalas_protocol.shortages import cause
 from dalas_protocol.zeromq import ZeroMqTransport
 
 
@@ -38,10 +41,15 @@ def _be_node(order: dict[str, Any]) -> NoReturn:
     spec = NodeSpec(order["id"], order["mics_m"], audio, order["channels"])
     transport = ZeroMqTransport(Keyring(spec.id, order["secret"], order["public"]))
     address = transport.bind("tcp://127.0.0.1:*")
-    os.write(1, json.dumps([spec.id, address, os.getpid()]).encode() + b"\n")
-    os.close(1)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    serve(spec, transport)
+    announce = partial(_answer, id=spec.id, address=address, pid=os.getpid())
+    serve(spec, transport, order["share"], announce)
+
+
+def _answer(**fields: object) -> None:
+    """Then let go of the pipe, so that it ends if another node dies without a word."""
+    os.write(1, json.dumps(fields).encode() + b"\n")
+    os.close(1)
 
 
 def _exit_with_parent() -> None:
@@ -50,4 +58,9 @@ def _exit_with_parent() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except Exception as error:
+        with contextlib.suppress(OSError):  # The parent may have left at another node's error.
+            _answer(error=cause(error))
+        os._exit(1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 import os
 import signal
@@ -17,6 +18,7 @@ from dalas_dsp.threads import ONE_THREAD
 if TYPE_CHECKING:
     from dalas_protocol.keys import Keyring
     from dalas_protocol.network import NodeSpec
+    from dalas_protocol.sharing import Share
 
 _FORKS = sys.platform == "linux"  # Elsewhere, system libraries do not survive a fork.
 _EXIT_S = 2.0
@@ -29,9 +31,11 @@ class NodeProcesses:
         self.pids: dict[str, int] = {}
         self._launchers = [_spawn()]
 
-    def start(self, nodes: Sequence[NodeSpec], keyrings: Mapping[str, Keyring]) -> dict[str, str]:
+    def start(
+        self, nodes: Sequence[NodeSpec], keyrings: Mapping[str, Keyring], share: Share
+    ) -> dict[str, str]:
         """Return each node's address, once all are listening."""
-        orders = [_order(node, keyrings[node.id]) for node in nodes]
+        orders = [_order(node, keyrings[node.id]) | {"share": share} for node in nodes]
         batches = [orders] if _FORKS else [[order] for order in orders]
         self._launchers += [_spawn() for _ in batches[1:]]
         addresses = {}
@@ -40,9 +44,12 @@ class NodeProcesses:
             with contextlib.suppress(BrokenPipeError):
                 launcher.stdin.write(json.dumps(batch).encode() + b"\n")
                 launcher.stdin.flush()
-        for launcher in self._launchers:
-            for line in launcher.stdout or ():
-                node_id, addresses[node_id], self.pids[node_id] = json.loads(line)
+        for launcher, batch in zip(self._launchers, batches, strict=False):
+            # Count the lines: in a venv on Windows, a go-between process keeps the pipe open.
+            for answer in map(json.loads, itertools.islice(launcher.stdout or (), len(batch))):
+                if "error" in answer:
+                    raise RunError(f"cannot start the nodes' processes: {answer['error']}")
+                addresses[answer["id"]], self.pids[answer["id"]] = answer["address"], answer["pid"]
         if missing := [node.id for node in nodes if node.id not in addresses]:
             raise RunError(f"the process of node {missing[0]!r} did not start")
         return addresses

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import threading
+from collections import deque
+from collections.abc import Callable
 from typing import NoReturn
 
 from dalas_dsp.errors import InputError
 from dalas_node.machine import NodeMachine
 from dalas_protocol.network import NodeSpec, split_address
+from dalas_protocol.sharing import Share
 from dalas_protocol.transport import TICK_S
 from dalas_protocol.zeromq import ZeroMqTransport, numeric_address
 
@@ -31,21 +34,40 @@ def listening_address(spec: NodeSpec, bind: str | None) -> str:
     return address
 
 
-def serve(spec: NodeSpec, transport: ZeroMqTransport) -> NoReturn:
-    """The transport must be bound."""
-    machine, pending = NodeMachine(spec, transport.resend_s), threading.Event()
+def serve(
+    spec: NodeSpec, transport: ZeroMqTransport, share: Share, announce: Callable[[], None]
+) -> NoReturn:
+    """The transport must be bound. `announce` is called once the node is ready.
+
+    From then on, an error fails the rounds at hand, and the node serves on.
+    """
+    machine, pending = NodeMachine(spec, transport.resend_s, share), threading.Event()
+    errors: deque[Exception] = deque()  # From either thread. Only this one may tell the machine.
 
     def compute() -> None:
         while pending.wait():
             pending.clear()
-            machine.work()
+            try:
+                machine.work()
+            except Exception as error:
+                errors.append(error)
             transport.wake()
 
     threading.Thread(target=compute, name="compute", daemon=True).start()
+    announce()
     while True:
-        for sender, data in transport.receive(4 * TICK_S if machine.rounds else _IDLE_S):
-            machine.receive(sender, data, transport.now_s())
-        for peer, data in machine.poll(transport.now_s()):
-            transport.send(peer, data)
+        try:
+            for sender, data in transport.receive(4 * TICK_S if machine.rounds else _IDLE_S):
+                machine.receive(sender, data, transport.now_s())
+            while errors:
+                machine.fail(errors.popleft())
+            for peer, data in machine.poll(transport.now_s()):
+                try:
+                    transport.send(peer, data)
+                except Exception as error:  # The frames for the coordinator must still go.
+                    errors.append(error)
+            transport.check_listening()
+        except Exception as error:
+            machine.fail(error)
         if machine.has_work:
             pending.set()

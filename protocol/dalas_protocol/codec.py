@@ -87,6 +87,8 @@ def _pack_numpy(value: np.generic | Numbers) -> Any:
     """Integer arrays are split into planes of like bytes and deflated, where that is shorter."""
     if isinstance(value, np.generic):
         return value.item()
+    if value.dtype.kind in "fc" and not np.isfinite(value).all():  # Or the peer would blame us.
+        raise ProtocolError("an array to be sent holds values that are not finite")
     array = value.astype(value.dtype.newbyteorder("<"), copy=False)
     data, deflated = array.tobytes(), False
     if array.dtype.kind in "iub" and len(data) >= _DEFLATE_FROM_BYTES:

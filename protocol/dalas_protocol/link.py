@@ -44,8 +44,11 @@ class Link:
         self._channels: dict[str, _Channel] = {}
         self._outbox: list[Datagram] = []
 
-    def send(self, peer: Peer, message: Message, now_s: float) -> None:
-        self._queue(peer, type(message).__name__, encode(message), now_s)
+    def send(self, peer: Peer, message: Message, now_s: float) -> int:
+        """Return the message's size in bytes."""
+        payload = encode(message)
+        self._queue(peer, type(message).__name__, payload, now_s)
+        return len(payload)
 
     def ping(self, peer: Peer, now_s: float) -> None:
         """Make the peer acknowledge something, unless it already has to."""

@@ -28,7 +28,7 @@ class Flow(Struct, frozen=True, array_like=True):
 
     @property
     def category(self) -> Category:
-        if self.kind in KINDS and KINDS[self.kind].carries_audio:
+        if self.kind in KINDS and KINDS[self.kind].discloses != "none":
             return "audio"
         return "control" if COORDINATOR in (self.sender, self.receiver) else "ring"
 

@@ -6,30 +6,38 @@ A node listens on one ROUTER socket. Whoever first has something to send dials i
 from __future__ import annotations
 
 import contextlib
+import errno
 import math
 import socket
 import threading
 import time
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import zmq
 from zmq.utils import z85
 
 from dalas_dsp.errors import InputError, RunError
+from dalas_protocol.intake import Intake
 from dalas_protocol.keys import Keyring
 from dalas_protocol.link import CHUNK_BYTES, WINDOW_FRAMES
 from dalas_protocol.messages.base import Peer
 from dalas_protocol.network import split_address
+from dalas_protocol.shortages import cause, require_descriptors
 from dalas_protocol.traffic import COORDINATOR
-from dalas_protocol.transport import is_coordinator
+from dalas_protocol.transport import TICK_S, is_coordinator
 
 MAX_FRAME_BYTES = 2 * CHUNK_BYTES
+_CURVE_BYTES = 33  # libzmq applies its limit to a frame as encrypted.
 _QUEUE_FRAMES = 8 * WINDOW_FRAMES  # Above what the links keep in flight, so nothing is dropped.
 _REDIAL_S = 3.0  # A connection this long unanswered is replaced: it may be half open, or moved.
+_OVERDUE_S = 0.5  # After this long without an answer, the cause may lie at this end.
+_STARTING_DESCRIPTORS = 9  # libzmq's threads take 5, `wake` 2, and the first connection 2.
 _HEARTBEAT_MS = 30_000  # Frees the connections of vanished peers. Liveness is the link's job.
 _ROUTE = "\0"  # Prefix of a coordinator's name, followed by its connection's routing id.
 _NOW, _NOW_AND_MORE = int(zmq.NOBLOCK), int(zmq.NOBLOCK | zmq.SNDMORE)  # Enums are slow.
+_SOURCE = int(zmq.SRCFD)
 
 
 @dataclass
@@ -49,14 +57,41 @@ def numeric_address(host: str, port: int) -> str | None:
     return f"tcp://{ip}:{port}" if family == socket.AF_INET else f"tcp://[{ip}]:{port}"
 
 
+@contextlib.contextmanager
+def _losing_frames() -> Iterator[None]:
+    """A full queue, or a peer or address that is unknown, loses a frame; the link sees to that."""
+    try:
+        yield
+    except (InputError, KeyError):
+        pass
+    except zmq.ZMQError as error:
+        if error.errno not in (zmq.EAGAIN, zmq.EHOSTUNREACH, errno.EINVAL):
+            raise RunError(f"cannot send: {cause(error)}") from error
+
+
+@contextlib.contextmanager
+def _opening_sockets() -> Iterator[None]:
+    try:
+        yield
+    except (zmq.ZMQError, OSError) as error:
+        raise RunError(f"cannot open a connection: {cause(error)}") from error
+
+
+def _require_descriptors(count: int = 1) -> None:
+    """Short of descriptors, libzmq aborts as it starts, and later waits for one in silence."""
+    with _opening_sockets():
+        require_descriptors(count)
+
+
 class ZeroMqTransport:
-    """Not thread-safe, except for `wake`."""
+    """Not thread-safe, except for `wake`. Trouble at this end is raised, as a `RunError`."""
 
     resend_s = 1.0  # TCP loses frames only when a connection breaks.
 
     def __init__(self, keyring: Keyring) -> None:
         self._keyring = keyring
         self._names = {key: party for party, key in keyring.public.items()}
+        _require_descriptors(_STARTING_DESCRIPTORS)
         self._context = zmq.Context()
         self._context.linger = 0
         self._poller = zmq.Poller()
@@ -66,36 +101,39 @@ class ZeroMqTransport:
         self._looked_up: deque[tuple[Peer, str | None]] = deque()
         self._router: zmq.Socket[bytes] | None = None
         self._guard: zmq.Socket[bytes] | None = None
+        self._intake: Intake | None = None
         self._alarm, self._bell = socket.socketpair()
         self._bell.setblocking(False)
         self._poller.register(self._alarm.fileno(), zmq.POLLIN)
 
     def bind(self, address: str) -> str:
         """Listen at `address`, whose port may be *; return the address bound."""
-        # Without this handler in place first, CURVE would admit any client key.
-        self._guard = self._context.socket(zmq.REP)
-        self._guard.bind("inproc://zeromq.zap.01")
-        self._poller.register(self._guard, zmq.POLLIN)
-        self._router = self._socket(zmq.ROUTER)
-        self._router.ipv6 = "[" in address
-        self._router.curve_server = True
-        self._router.zap_domain = b"dalas"
-        self._router.router_mandatory = True
-        try:
-            self._router.bind(address)
-        except zmq.ZMQError as error:
-            raise RunError(
-                f"cannot listen at {address}: {zmq.strerror(error.errno or 0)}"
-            ) from None
-        self._poller.register(self._router, zmq.POLLIN)
+        with _opening_sockets():
+            # Without this handler in place first, CURVE would admit any client key.
+            self._guard = self._context.socket(zmq.REP)
+            self._guard.bind("inproc://zeromq.zap.01")
+            self._router = self._socket(zmq.ROUTER)
+            self._router.ipv6 = "[" in address
+            self._router.curve_server = True
+            self._router.zap_domain = b"dalas"
+            self._router.router_mandatory = True
+            self._intake = Intake(self._router)
+            try:
+                self._router.bind(address)
+            except zmq.ZMQError as error:
+                raise RunError(
+                    f"cannot listen at {address}: {zmq.strerror(error.errno or 0)}"
+                ) from None
+        _require_descriptors()  # For the coordinator, who can then be told of any later shortage.
+        for each in (self._guard, self._intake.events, self._router):
+            self._poller.register(each, zmq.POLLIN)
         return self._router.getsockopt_string(zmq.LAST_ENDPOINT)
 
     def now_s(self) -> float:
         return time.monotonic()
 
     def send(self, peer: Peer, data: bytes) -> None:
-        # A full queue or an unknown peer loses the frame; the link resends it or gives up.
-        with contextlib.suppress(zmq.ZMQError, InputError, KeyError):
+        with _losing_frames():
             if peer.address:
                 self._send_dialling(peer, data)
             elif self._router and (route := self._route(peer.id)):
@@ -106,18 +144,29 @@ class ZeroMqTransport:
 
     def receive(self, timeout_s: float) -> list[tuple[str, bytes]]:
         arrived: list[tuple[str, bytes]] = []
+        if self._intake and self._intake.has_connections:
+            timeout_s = min(timeout_s, TICK_S)
         for ready, _ in self._poller.poll(math.ceil(timeout_s * 1000)):
             if isinstance(ready, int):
                 self._alarm.recv(4096)
             elif self._guard and ready is self._guard:
                 self._admit(self._guard)
+            elif self._intake and ready is self._intake.events:
+                self._intake.take_events()
             else:
                 with contextlib.suppress(zmq.Again):
                     for _ in range(_QUEUE_FRAMES):
                         arrived.append(self._take(ready))
         while self._looked_up:
             self._connect(*self._looked_up.popleft())
+        if self._intake:
+            self._intake.close_overfull()
         return arrived
+
+    def check_listening(self) -> None:
+        """Raise the shortage, if any, that has lately kept a peer from connecting."""
+        if self._intake:
+            self._intake.check()
 
     def wake(self) -> None:
         """End a wait in `receive`, from any thread."""
@@ -125,6 +174,8 @@ class ZeroMqTransport:
             self._bell.send(b"\0")
 
     def close(self) -> None:
+        if self._intake:
+            self._intake.close()
         self._context.destroy(linger=50)  # Milliseconds, for the frames that close a round.
         self._alarm.close()
         self._bell.close()
@@ -133,7 +184,7 @@ class ZeroMqTransport:
         made = self._context.socket(kind)
         made.curve_secretkey = self._keyring.secret.encode()
         made.curve_publickey = self._keyring.public[self._keyring.owner].encode()
-        made.maxmsgsize = MAX_FRAME_BYTES
+        made.maxmsgsize = MAX_FRAME_BYTES + _CURVE_BYTES
         made.sndhwm = made.rcvhwm = _QUEUE_FRAMES
         made.heartbeat_ivl = made.heartbeat_timeout = _HEARTBEAT_MS
         return made
@@ -146,6 +197,8 @@ class ZeroMqTransport:
                 if old.id == peer.id and now_s - stale.unanswered_since_s > _REDIAL_S:
                     self._hang_up(old)
             line = self._dial(peer)
+        elif now_s - line.unanswered_since_s > _OVERDUE_S:
+            _require_descriptors()
         line.unanswered_since_s = min(line.unanswered_since_s, now_s)
         if line.backlog is None:
             line.socket.send(data, _NOW)
@@ -155,7 +208,9 @@ class ZeroMqTransport:
     def _dial(self, peer: Peer) -> _Line:
         host, port = split_address(peer.address or "")
         key = self._keyring.public[peer.id]
-        dealer = self._socket(zmq.DEALER)
+        _require_descriptors(2)  # For the socket, and for its connection or its look-up.
+        with _opening_sockets():
+            dealer = self._socket(zmq.DEALER)
         dealer.curve_serverkey = key.encode()
         self._poller.register(dealer, zmq.POLLIN)
         self._dialled[dealer] = peer
@@ -178,7 +233,7 @@ class ZeroMqTransport:
             self._hang_up(peer)  # The next resend asks again.
             return
         backlog, line.backlog = line.backlog, None
-        with contextlib.suppress(zmq.ZMQError):
+        with _losing_frames():
             line.socket.ipv6 = "[" in address
             line.socket.connect(address)
             for data in backlog:
@@ -194,17 +249,24 @@ class ZeroMqTransport:
         return bytes.fromhex(name[1:]) if is_coordinator(name) else self._routes.get(name)
 
     def _take(self, ready: zmq.Socket[bytes]) -> tuple[str, bytes]:
-        first = ready.recv(_NOW)
-        if peer := self._dialled.get(ready):
-            self._lines[peer].unanswered_since_s = math.inf
-            return peer.id, first
-        while (frame := ready.recv(_NOW, copy=False)).more:
-            pass  # Only a message's last part is looked at.
-        party, route = self._names[str(frame.get("User-Id"))], first
+        """One message. One of several parts comes as an empty frame, which is malformed."""
+        peer = self._dialled.get(ready)
+        route = b"" if peer else ready.recv(_NOW)
+        part = frame = ready.recv(_NOW, copy=False)
+        while part.more:
+            part = ready.recv(_NOW, copy=False)
+        data = b"" if frame.more else frame.bytes
+        if peer:
+            if data:
+                self._lines[peer].unanswered_since_s = math.inf
+            return peer.id, data
+        if data and self._intake:
+            self._intake.delivered(int(frame.get(_SOURCE)))
+        party = self._names[str(frame.get("User-Id"))]
         if party == COORDINATOR:
-            return _ROUTE + route.hex(), frame.bytes
+            return _ROUTE + route.hex(), data
         self._routes[party] = route
-        return party, frame.bytes
+        return party, data
 
     def _admit(self, guard: zmq.Socket[bytes]) -> None:
         """Answer one ZAP request (ZeroMQ RFC 27): only keys on the keyring may connect."""

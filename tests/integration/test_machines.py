@@ -81,7 +81,7 @@ def test_no_microphone_signal_leaves_a_node(preset):
     rows = []
     for sender, receiver, message in wire.messages():
         long = [a for a in arrays_of(message) if a.size > 0.25 * network.nodes[0].audio.length]
-        if message.carries_audio:
+        if message.discloses != "none":
             assert receiver == ""
             rows += [(sender, row) for array in long for row in array.astype(float)]
         else:  # Whatever else is long is as long as the grid, not as the recording.

@@ -22,7 +22,7 @@ from dalas_protocol.keys import Keyring, load_keyring, make_keyrings
 from dalas_protocol.messages.base import Peer
 from dalas_protocol.network_file import network_toml
 from dalas_protocol.zeromq import MAX_FRAME_BYTES, ZeroMqTransport
-from tests.support.deployment import at_addresses, deploy
+from tests.support.deployment import at_addresses, deploy, free_address
 from tests.support.rounds import (
     DALAS,
     assert_found,
@@ -112,11 +112,6 @@ def test_nodes_outlive_a_coordinator_that_is_killed(nodes, tmp_path):
         assert any("lap 1 of" in row for row in console.stdout)
         console.kill()
     assert_same(nodes.run(), dalas.run(small_scene().network))
-
-
-def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return f"tcp://localhost:{probe.getsockname()[1]}"
 
 
 def test_a_node_may_start_after_the_coordinator_and_on_a_new_port(nodes, tmp_path, monkeypatch):

@@ -71,7 +71,10 @@ def test_arrays_are_checked_before_use(total, complaint):
 
 def test_values_that_are_not_finite_are_refused():
     with pytest.raises(ProtocolError, match="not finite"):
-        decode("Psi", encode(Psi(0, np.array([np.nan], np.float32), 1.0)))
+        encode(Psi(0, np.array([np.nan], np.float32), 1.0))
+    cells = ["f4", [1], False, np.float32("nan").tobytes()]
+    with pytest.raises(ProtocolError, match="not finite"):
+        decode("Psi", msgpack.packb({"hop": 0, "cells": cells, "peak": 1.0}))
 
 
 def test_another_version_is_refused_by_name():

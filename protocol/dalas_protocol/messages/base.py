@@ -7,6 +7,7 @@ from typing import Annotated, ClassVar
 from msgspec import Meta, Struct
 
 from dalas_dsp.errors import DalasError
+from dalas_protocol.sharing import Share
 
 Count = Annotated[int, Meta(ge=0)]
 
@@ -25,9 +26,14 @@ class Peer(Struct, frozen=True):
 
 
 class Message(Struct, frozen=True):
-    """A message's kind, on the wire and in byte counts, is its class's name."""
+    """A message's kind, on the wire and in byte counts, is its class's name.
 
-    carries_audio: ClassVar[bool] = False
+    A node sends no message that `discloses` more than its owner shares, and takes no request that
+    `asks_for` more. Any message from which sound can be rebuilt must say so here.
+    """
+
+    discloses: ClassVar[Share] = "none"
+    asks_for: ClassVar[Share] = "none"
 
     def __init_subclass__(cls) -> None:
         KINDS[cls.__name__] = cls

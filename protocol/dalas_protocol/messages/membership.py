@@ -8,6 +8,7 @@ from dalas_protocol.clock import Clock
 from dalas_protocol.geometry import Pair, Room
 from dalas_protocol.messages.base import Count, Message, Peer
 from dalas_protocol.settings import Settings
+from dalas_protocol.sharing import Share
 from dalas_protocol.traffic import Flow
 
 Condition = Literal["ok", "corrected", "degraded", "dropped"]  # From best to worst.
@@ -30,6 +31,7 @@ class Status(Message, frozen=True):
     silent: bool
     dynamic_db: float
     fingerprint: bytes
+    share: Share = "audio"  # The node's machine fills it in. A node that does not say has no limit.
 
 
 class Configure(Message, frozen=True):
@@ -61,9 +63,13 @@ class Tallied(Message, frozen=True):
 
 
 class Failure(Message, frozen=True):
-    """The node cannot go on with this round."""
+    """The node cannot go on with this round.
+
+    If its recording is at fault, the round goes on without it. Any other cause is `fatal`.
+    """
 
     reason: str
+    fatal: bool = False
 
 
 class Unreachable(Message, frozen=True):

@@ -11,6 +11,7 @@ from dalas_dsp.arrays import Floats, Ints
 from dalas_protocol.clock import RATE_HZ, Clock
 from dalas_protocol.geometry import Point
 from dalas_protocol.messages.base import Message, Peer
+from dalas_protocol.sharing import Share
 
 MAX_PASSAGE_SAMPLES = 20 * RATE_HZ  # These bound a node's memory and work for one request.
 MAX_PASSAGE_EXTENT = 150 * RATE_HZ
@@ -61,6 +62,7 @@ class Passage(Struct, frozen=True):
 class Mask(Message, frozen=True):
     """Asks the best node for a passage by the paper's method, (14) and (15)."""
 
+    asks_for: ClassVar[Share] = "voices"
     passage: Passage
 
 
@@ -70,6 +72,7 @@ class Separate(Message, frozen=True):
     `turns_s` has the passage's own speaker first, and then one list for each of `others_m`.
     """
 
+    asks_for: ClassVar[Share] = "voices"
     passage: Passage
     others_m: Annotated[list[Point], Meta(max_length=MAX_TALKERS - 1)]
     turns_s: list[list[tuple[float, float]]]
@@ -83,6 +86,7 @@ class Separate(Message, frozen=True):
 class Lend(Message, frozen=True):
     """Asks a helper to send the best node what it recorded of a passage."""
 
+    asks_for: ClassVar[Share] = "audio"
     passage: Passage
     to: Peer
 
@@ -90,7 +94,7 @@ class Lend(Message, frozen=True):
 class Loan(Message, frozen=True):
     """A helper's two channels. Each excerpt begins at one of `starts`, in its own samples."""
 
-    carries_audio: ClassVar[bool] = True
+    discloses: ClassVar[Share] = "audio"
     helper: str
     clock: Clock
     travel_s: tuple[float, float]  # From the speaker to each microphone.
@@ -105,5 +109,5 @@ class Loan(Message, frozen=True):
 class Extracted(Message, frozen=True):
     """The voice during a passage's spans, end to end, as one channel."""
 
-    carries_audio: ClassVar[bool] = True
+    discloses: ClassVar[Share] = "voices"
     audio: Audio
