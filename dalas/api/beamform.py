@@ -17,11 +17,12 @@ from numpy.typing import ArrayLike
 from dalas_dsp.arrays import Bools, Floats
 from dalas_dsp.audio_files import open_audio
 from dalas_dsp.beam.output import write_within_full_scale
-from dalas_dsp.beam.settings import BeamSettings
+from dalas_dsp.beam.settings import MAX_CHANNELS, BeamSettings
 from dalas_dsp.beam.steering import Steering, steer
 from dalas_dsp.beam.summing import Summer
 from dalas_dsp.errors import InputError
 from dalas_dsp.folders import StrPath, new_folder
+from dalas_dsp.outputs import beam_kind
 from dalas_dsp.signals import ArraySignal, Signal, Stack
 from dalas_protocol.validation import checked
 
@@ -41,6 +42,7 @@ class Beam:
     weights: Floats  # 0 where a channel was silent or rejected.
     skews_s: Floats
     reversed: Bools  # Channels whose polarity was the reference's opposite, and was put right.
+    unrelated: Bools  # Channels with no sound in common with the rest, at any offset.
     settings: BeamSettings
     gain: float = 1.0  # Below 1 if the file would have exceeded full scale.
     second: Beam | None = None
@@ -58,6 +60,7 @@ class Beam:
                     "channel": number,
                     "skew_s": float(skew),
                     "reversed": bool(self.reversed[number - 1]),
+                    "unrelated": bool(self.unrelated[number - 1]),
                     "correlation": round(float(values.mean()), 4),
                     "weight": round(float(weights.mean()), 4),
                     "unused": round(float(np.mean(weights == 0)), 4),
@@ -87,27 +90,18 @@ def beamform(
     paths = _paths(audio)
     signal = _open(audio, paths, rate_hz)
     stems = _STEMS[: 1 + second_beam]
-    stale: list[Path] = []  # An earlier result's second beam would pass for this one's.
-    if out is not None:
-        if Path(out, "beam.json").exists() and not second_beam:
-            stale = [Path(out, f"{_STEMS[1][0]}.wav"), Path(out, f"{_STEMS[1][1]}.csv")]
-        keep_inputs(paths, [*stale, *(Path(out, f"{stem}.wav") for stem, _ in stems)])
-    with nullcontext() if out is None else new_folder(out, force=force) as folder:
+    if signal.channels == 1:
+        raise InputError(f"a beam needs 2 to {MAX_CHANNELS} channels, not 1")
+    kind = beam_kind(second_beam)
+    with (
+        nullcontext() if out is None else new_folder(out, kind, force=force, inputs=paths) as folder
+    ):
         steering = steer(signal, chosen)
         beams = [_form(signal, steering, chosen, index, folder) for index in range(len(stems))]
         beam = replace(beams[0], second=beams[1] if second_beam else None)
         if folder:
             (folder / "beam.json").write_text(json.dumps(beam.summary(), indent=2) + "\n")
-    for path in stale:
-        path.unlink(missing_ok=True)
     return beam
-
-
-def keep_inputs(inputs: Sequence[Path], outputs: Sequence[Path]) -> None:
-    """Refuse to write a result over a recording that it is made from."""
-    for output in filter(Path.exists, outputs):
-        if any(map(output.samefile, inputs)):
-            raise InputError(f"{output}: is an input, and would be overwritten; use another folder")
 
 
 def _paths(audio: Any) -> list[Path]:
@@ -154,6 +148,7 @@ def _form(
         weights=np.concatenate(weights).T,
         skews_s=steering.skews / signal.rate_hz,
         reversed=steering.reversed,
+        unrelated=steering.unrelated,
         settings=settings,
         gain=gain,
     )

@@ -14,7 +14,8 @@ from dalas_coordinator.report.people import Person, still
 from dalas_coordinator.report.svg import SvgWriter
 from dalas_coordinator.results import Outcome
 from dalas_dsp.errors import InputError
-from dalas_dsp.folders import StrPath
+from dalas_dsp.folders import StrPath, new_folder
+from dalas_dsp.outputs import figure_kind
 from dalas_protocol.network import Network
 from dalas_protocol.network_file import load_network
 from dalas_protocol.validation import unknown
@@ -50,20 +51,16 @@ class Figure:
         return painted(self.drawing, colours, file_format, _PNG_SCALE, _PAD_PX)
 
     def save(self, path: StrPath, *, force: bool = False) -> Path:
-        """Write the format that the name ends in. Only `force` replaces an existing file."""
+        """Write the format that the name ends in. Only `force` replaces an earlier figure."""
         target = Path(path)
         if (file_format := target.suffix[1:].lower()) not in _FORMATS:
             raise InputError(f"{target}: a figure's name must end in .svg, .png or .pdf")
-        content = self.render(file_format)
-        try:
-            with target.open("wb" if force else "xb") as file:
-                file.write(content)
-        except FileExistsError:
-            raise InputError(
-                f"{target}: exists; name a new file, or replace with --force"
-            ) from None
-        except OSError as error:
-            raise InputError(f"{target}: cannot write there: {error.strerror}") from None
+        if not target.parent.is_dir():
+            raise InputError(f"{target}: cannot write there: there is no such folder")
+        if target.exists() and not force:
+            raise InputError(f"{target}: exists; name a new file, or replace with --force")
+        with new_folder(target.parent, figure_kind(target.name), force=True) as folder:
+            (folder / target.name).write_bytes(self.render(file_format))
         return target
 
     def _repr_svg_(self) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -11,6 +12,15 @@ from msgspec import Meta, Struct
 
 from dalas_dsp.errors import InputError
 from dalas_protocol.validation import checked
+
+SHORT_NAMES = {
+    "s": "show_id",
+    "c": "channels_file",
+    "i": "source_dir",
+    "o": "result_dir",
+    "r": "scroll_size",
+    "w": "window_size",
+}
 
 Flag = Literal[0, 1]
 Milliseconds = Annotated[float, Meta(ge=10, le=10_000)]
@@ -28,8 +38,10 @@ class Options(Struct, frozen=True, kw_only=True):
     nbest_amount: Annotated[int, Meta(ge=1, le=32, description="Peaks per channel.")] = 4
     do_compute_reference: Annotated[int, Meta(ge=0, le=2, description="0 fixed, 1 best.")] = 1
     reference_channel: Annotated[int, Meta(ge=0, description="The fixed one, from 0.")] = 0
-    do_compute_skew: Annotated[Flag, Meta(description="Find recorders' offsets.")] = 0
-    skew_margin: Annotated[float, Meta(gt=0, le=60_000, description="Largest offset, ms.")] = 1000
+    do_compute_skew: Annotated[Flag, Meta(description="1 keeps offsets out of .del.")] = 0
+    skew_margin: Annotated[float, Meta(gt=0, le=60_000, description="Offsets tried first, ms.")] = (
+        1000
+    )
     do_optimum_delays: Annotated[Flag, Meta(description="0 takes each highest peak.")] = 1
     do_noise_threshold: Annotated[
         Literal[0, 1, 2], Meta(description="0 off, 1 noise_percent, 2 min_xcorr.")
@@ -78,7 +90,7 @@ class Options(Struct, frozen=True, kw_only=True):
             "hop_ms": self.scroll_size,
             "window_ms": self.window_size,
             "max_delay_ms": self.delays_margin,
-            "max_skew_s": self.do_compute_skew * self.skew_margin / 1000,
+            "max_skew_s": self.skew_margin / 1000,
             "reference": None if self.do_compute_reference else self.reference_channel + 1,
             "candidates": self.nbest_amount,
             "first_weight": self.trans_weight_nbest,
@@ -153,9 +165,10 @@ def _read_config(path: str) -> dict[str, str]:
     table: dict[str, str] = {}
     for where, line in _lines(path):
         if text := line.partition("#")[0].strip():
-            name, equals, value = (part.strip() for part in text.partition("="))
-            if not equals:
+            name, *values = re.split(r"[\s=]+", text, maxsplit=1)
+            if not values:
                 raise InputError(f"{where}: {text!r}: needs the form: name = value")
+            name, value = SHORT_NAMES.get(name, name), values[0]
             if table.setdefault(name, value) != value:
                 raise InputError(f"{where}: {name} = {value}, but it is {table[name]} above")
     return table

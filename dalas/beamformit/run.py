@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dalas.api.beamform import keep_inputs
+from dalas.beamformit.files import output_kind
 from dalas.beamformit.options import Options, read_channels, read_span_s
 from dalas_dsp.arrays import Floats
 from dalas_dsp.audio_files import FileSignal
@@ -45,7 +45,7 @@ class Job:
 
         self.stem = Path(f"{options.result_dir}/{options.show_id}")
         last = files[-1]
-        like_input = last.path.suffix or ".wav", last.format, last.subtype
+        like_input = last.suffix, last.format, last.subtype
         suffix, *encoding = _FORMATS.get(options.output_format, like_input)
         self._encoding = encoding[0], encoding[1]
         self._audio: list[list[str]] = []  # Per beam: its file's name, then its channels'.
@@ -55,16 +55,17 @@ class Job:
         if options.output_second_wav:
             self._audio.append([f"{self.stem.name}_2{suffix}"])
         names = [name for beam in self._audio for name in beam]
-        keep_inputs([file.path for file in files], [self.stem.parent / name for name in names])
         if repeated := [name for name in names if names.count(name) > 1]:
             raise InputError(f"do_indiv_channels = 1: two results would be named {repeated[0]}")
+        self._inputs = [file.path for file in files]
+        self._kind = output_kind(self.stem.name, self._audio)
 
     def run(self) -> Steering:
         try:
             self.stem.parent.mkdir(parents=True, exist_ok=True)  # Parallel jobs share it.
         except OSError as error:
             raise InputError(f"{self.stem.parent}: cannot write there: {error.strerror}") from None
-        with new_folder(self.stem.parent, force=True) as folder:
+        with new_folder(self.stem.parent, self._kind, force=True, inputs=self._inputs) as folder:
             steering = steer(self._signal, self._settings)
             shares = [
                 self._write_audio(steering, beam, [folder / name for name in names])
@@ -107,6 +108,8 @@ class Job:
         if options.do_delays_padding:
             rows = self._whole_hops() + options.extra_delays_padding
         delays, values = np.rint(steering.delays[beam].T).astype(int), steering.values[beam].T
+        if not options.do_compute_skew:  # Whoever reads the file then expects the whole delay.
+            delays += steering.skews
         for row in range(rows):
             frame = min(row, len(delays) - 1)
             pairs = zip(delays[frame].tolist(), values[frame].tolist(), strict=True)

@@ -4,22 +4,17 @@ from __future__ import annotations
 
 import json
 import sys
+from difflib import get_close_matches
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import click
 import msgspec
 
-from dalas.beamformit.options import Options, read_options
+from dalas.beamformit.options import SHORT_NAMES, Options, read_options
 
-_SHORT_FLAGS = {
-    "show_id": "-s",
-    "channels_file": "-c",
-    "source_dir": "-i",
-    "result_dir": "-o",
-    "scroll_size": "-r",
-    "window_size": "-w",
-}
+_UNRELATED = "Channel {} has no sound in common with the others, and could not be aligned."
 
 
 @click.command()
@@ -39,7 +34,7 @@ _SHORT_FLAGS = {
 )
 @click.option("--reference", metavar="N", help="Channel, from 1.  [default: the best]")
 @click.option("--max-delay-ms", metavar="MS", help="Largest delay searched.  [default: 30]")
-@click.option("--max-skew-s", metavar="S", help="Largest offset between recorders.  [default: 5]")
+@click.option("--max-skew-s", metavar="S", help="Recorder offsets tried first.  [default: 5]")
 @click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Any other setting.")
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 def beamform(
@@ -89,6 +84,8 @@ def _print_channels(summary: dict[str, Any]) -> None:
             click.echo(
                 f"Channel {row['channel']} had the reference's opposite polarity: corrected."
             )
+        if row["unrelated"]:
+            click.echo(_UNRELATED.format(row["channel"]), err=True)
 
 
 def _original_options() -> list[click.Parameter]:
@@ -99,12 +96,33 @@ def _original_options() -> list[click.Parameter]:
         text = field["description"]
         if field.get("default") not in (None, ""):
             text += f"  [default: {field['default']}]"
-        flags = [f"--{name}", *_SHORT_FLAGS.get(name, "").split()]
+        flags = [f"--{name}", *(f"-{short}" for short, own in SHORT_NAMES.items() if own == name)]
         options.append(click.Option(flags, metavar="VALUE", help=text))
     return options
 
 
-@click.command(params=_original_options(), context_settings={"help_option_names": ["-h", "--help"]})
+class _OriginalSyntax(click.Command):
+    """Any name takes one dash or two, and its value follows a space or an equals sign."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        flags = {flag.lstrip("-"): flag for each in self.get_params(ctx) for flag in each.opts}
+        words, spelt = iter(args), []
+        for word in words:
+            name, equals, value = word.lstrip("-").partition("=")
+            if word.startswith("-") and name in flags:
+                spelt += [flags[name], *([value] if equals else islice(words, 1))]
+            elif word.startswith("-") and get_close_matches(name, flags, cutoff=0.85):
+                spelt.append(f"--{name}")  # Misspelt, and so not a short name and its value.
+            else:
+                spelt.append(word)
+        return super().parse_args(ctx, spelt)
+
+
+@click.command(
+    cls=_OriginalSyntax,
+    params=_original_options(),
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.option(
     "--config_file", "-C", metavar="FILE", help="Lines of: name = value. Flags override it."
 )
@@ -118,12 +136,17 @@ def beamformit(config_file: str | None, **flags: str | None) -> None:
         for name, value in _given(msgspec.structs.asdict(options)).items():
             click.echo(f"{name} = {value}")
     steering = job.run()
+    for channel in steering.unrelated.nonzero()[0].tolist():
+        click.echo(_UNRELATED.format(channel), err=True)
     if options.print_level == 0:
         for channel, (skew, values) in enumerate(
             zip(steering.skews, steering.values[0], strict=True)
         ):
             click.echo(f"Channel {channel}: skew {skew} samples, correlation {values.mean():.2f}")
     if options.print_level <= 1:
+        for channel in steering.skews.nonzero()[0].tolist():
+            skew = steering.skews[channel]
+            click.echo(f"Channel {channel} was {skew:+} samples out of step: aligned.")
         click.echo(f"Reference channel {steering.reference}; wrote {job.stem}.*")
 
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import itertools
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
 from dalas.cli import options as shared
-from dalas_dsp.errors import InputError
 
 
 @click.command()
@@ -22,19 +22,20 @@ from dalas_dsp.errors import InputError
 def demo(out: Path | None, force: bool, report: bool, as_json: bool, **given: Any) -> None:
     """Simulate the paper's room, run 12 node processes on it, and score the result."""
     out = out or _free_name()
-    if (out / "scene").exists() and not (out / "scene" / "truth" / "scene.json").exists():
-        raise InputError(f"{out / 'scene'}: is not part of an earlier demo; use another folder")
     with shared.api_options(given) as options:
         from dalas.api.run import run
-        from dalas.api.saving import reporter, result_folder
+        from dalas.api.saving import reporter
         from dalas.api.score import score
         from dalas.api.simulate import simulate
         from dalas_coordinator.result_files import json_text, result_json, write_result
         from dalas_coordinator.tables import outcome_summary, speakers_table
+        from dalas_dsp.folders import new_folder
+        from dalas_dsp.outputs import SCENE, result_kind
         from dalas_sim.score_table import score_table
 
-        scene = simulate()
-        with result_folder(out, force) as folder:
+        kind = replace(result_kind(report), inner={"scene": SCENE})
+        with new_folder(out, kind, force=force) as folder:
+            scene = simulate()
             result = run(scene.write(folder / "scene"), **options)
             scores = score(result, scene)
             write_result(result, folder)

@@ -12,7 +12,8 @@ import tomli_w
 from dalas.container.layout import NETWORK_NAME
 from dalas.container.services import compose_text
 from dalas_dsp.folders import new_folder
-from dalas_node.recorder import open_pair
+from dalas_dsp.outputs import PROJECT
+from dalas_node.recorder import check_pair
 from dalas_protocol.network import Network
 from dalas_protocol.network_file import network_toml
 
@@ -23,11 +24,12 @@ def write_project(network: Network, out: Path, *, force: bool = False) -> None:
     """The recordings stay where they are; the set-up service reads them from there."""
     inputs, nodes = {f"./{NETWORK_NAME}": NETWORK_NAME}, []
     for node in network.nodes:
-        open_pair(node)
+        check_pair(node)
         assert isinstance(node.audio, tuple)
-        names = [inputs.setdefault(str(path), f"audio-{len(inputs)}") for path in node.audio]
-        nodes.append(replace(node, audio=tuple(map(Path, names)), address=None))
-    with new_folder(out, force=force) as folder:
+        # Some formats are known only by their suffix.
+        names = [inputs.setdefault(str(p), f"audio-{len(inputs)}{p.suffix}") for p in node.audio]
+        nodes.append(replace(node.with_paths(map(Path, names)), address=None))
+    with new_folder(out, PROJECT, force=force) as folder:
         files = {
             NETWORK_NAME: network_toml(replace(network, nodes=tuple(nodes)), folder),
             "docker-compose.yml": compose_text([node.id for node in nodes], "image", inputs),

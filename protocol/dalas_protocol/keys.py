@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import re
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
@@ -14,6 +13,8 @@ import zmq
 from msgspec import Meta, Struct
 
 from dalas_dsp.errors import InputError
+from dalas_dsp.folders import new_folder
+from dalas_dsp.outputs import KEY
 from dalas_protocol.traffic import COORDINATOR
 
 FORMAT = 1
@@ -87,7 +88,7 @@ def _key_file(folder: Path, party: str) -> Path:
 
 
 def _store(ring: Keyring, path: Path) -> None:
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:  # Mode 600.
-        file.write(msgspec.json.format(msgspec.json.encode(ring)) + b"\n")
-    Path(file.name).replace(path)
+    with new_folder(path.parent, KEY, force=True) as folder:
+        folder.chmod(0o700)
+        (folder / path.name).touch(0o600)
+        (folder / path.name).write_bytes(msgspec.json.format(msgspec.json.encode(ring)) + b"\n")

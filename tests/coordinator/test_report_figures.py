@@ -182,13 +182,17 @@ def test_ids_are_neither_markup_nor_mathematics():
     assert made.render("png").startswith(b"\x89PNG")
 
 
-def test_a_file_is_replaced_only_when_asked(tmp_path):
-    (path := tmp_path / "plan.svg").write_text("mine")
-    with pytest.raises(InputError, match=r"plan\.svg: exists"):
+@pytest.mark.parametrize("suffix", ["svg", "png", "pdf"])
+def test_only_an_earlier_figure_is_replaced_and_only_when_asked(tmp_path, suffix):
+    (path := tmp_path / f"plan.{suffix}").write_text("mine")
+    with pytest.raises(InputError, match=f"plan.{suffix}: exists"):
         figure(oval_network(), path=path)
+    with pytest.raises(InputError, match=f"plan.{suffix}: is not part of an earlier figure"):
+        figure(oval_network(), path=path, force=True)
     assert path.read_text() == "mine"
+    path.write_bytes(earlier := figure(oval_network(), dark=True).render(suffix))  # With no record.
     figure(oval_network(), path=path, force=True)
-    assert path.read_bytes().startswith(b"<svg")
+    assert path.read_bytes() != earlier
 
 
 @pytest.mark.parametrize(

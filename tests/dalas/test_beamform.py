@@ -12,7 +12,7 @@ from dalas.api.beamform import beamform
 from dalas.api.simulate import simulate
 from dalas.cli.beamform import beamform as command
 from dalas_dsp.errors import InputError
-from tests.support.beams import RATE, babble, delayed, snr_db
+from tests.support.beams import RATE, babble, delayed, snr_db, speechlike
 
 DELAYS = np.array([0, 3.3, -6.5, 41.75])
 OTHER = np.array([0, -25.2, 17.0, -8.4])
@@ -102,6 +102,23 @@ def test_recorders_that_started_apart_are_aligned_by_default(rate):
     assert snr_db(source, beam.audio) > snr_db(source, mix[0]) + 4.5
 
 
+@pytest.mark.parametrize("late_s", [[0, 7], [0, 0, 9, 9], [0, 6, 13]])
+def test_offsets_past_the_limit_are_found_too(late_s):
+    source = speechlike(24)
+    mix = delayed(source, np.array(late_s) * RATE, noise=0.01)
+    beam = beamform(mix, RATE, reference=1)
+    assert np.median(beam.delays_s, 1) == pytest.approx(late_s, abs=1e-4)
+    assert not beam.unrelated.any()
+    assert snr_db(source, beam.audio) > snr_db(source, mix[0]) + 1
+
+
+def test_another_recording_among_the_channels_is_named_and_not_shifted():
+    mix = np.vstack([delayed(speechlike(8), [0, 3], 0.01), speechlike(8, 5), np.zeros(8 * RATE)])
+    beam = beamform(mix, RATE)
+    assert [row["unrelated"] for row in beam.summary()["channels"]] == [False, False, True, False]
+    assert not beam.skews_s.any()
+
+
 def test_filters_beat_scalar_weights_in_a_room():
     scene = simulate(seed=1, nodes=3, speakers=1, t60=0.4, duration_s=8, snr_db=15)
     mix = np.concatenate([node.audio.read() for node in scene.network.nodes])
@@ -167,7 +184,7 @@ def test_a_forced_result_leaves_no_earlier_second_beam(tmp_path):
     audio = delayed(babble(1), DELAYS)
     beamform(audio, RATE, out=tmp_path, second_beam=True)
     beamform(audio, RATE, out=tmp_path, force=True)
-    assert {path.name for path in tmp_path.iterdir()} == {"beam.wav", "beam.json", "delays.csv"}
+    assert {path.name for path in tmp_path.glob("[!.]*")} == {"beam.wav", "beam.json", "delays.csv"}
 
 
 @pytest.mark.parametrize("settings", [{}, {"reference": 1}, {"decoder": "thesis"}])

@@ -1,13 +1,16 @@
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import soundfile
 from click.testing import CliRunner
 
+from dalas.beamformit.options import Options
+from dalas.beamformit.run import Job
 from dalas.cli.beamform import beamformit
 from dalas_dsp.errors import InputError
-from tests.support.beams import RATE, babble, delayed, snr_db
+from tests.support.beams import RATE, babble, delayed, snr_db, speechlike
 
 SOURCE = babble(3)
 COPIES = delayed(SOURCE, [0, 3, -6], noise=0.002)
@@ -51,7 +54,7 @@ def table(path):
 )
 def test_the_five_files_have_the_original_formats_and_sign(run, flags):
     out = run(*flags, name="dt05/é.1", config="do_noise_threshold = 1\n") / "dt05"
-    assert sorted(p.name for p in out.iterdir()) == [
+    assert sorted(p.name for p in out.glob("[!.]*")) == [
         f"é.1.{extension}" for extension in ("del", "del2", "info", "wav", "weat")
     ]
     rows = (out / "é.1.del").read_text().splitlines()
@@ -118,6 +121,90 @@ def test_skew_works_on_short_recordings_and_stays_out_of_the_delays(run):
     assert snr_db(SOURCE, soundfile.read(out / "e.wav")[0]) > 25
 
 
+@pytest.mark.parametrize(
+    ("late", "flags"), [(1600, ""), (40_000, ""), (40_000, "-do_compute_skew 1")]
+)
+def test_channels_far_apart_are_aligned_whatever_the_options(run, late, flags):
+    source = speechlike(8)
+    mix = delayed(source, [0, late, -6], noise=0.01)
+    out = run(*flags.split(), audio=mix)
+    delays = np.median(table(out / "e.del")[:, 1::2], 0)
+    assert delays == pytest.approx([0, 0 if flags else late, -6], abs=1)
+    assert snr_db(source, soundfile.read(out / "e.wav")[0]) > snr_db(source, mix[0]) + 3
+
+
+@pytest.mark.parametrize(
+    ("flags", "config"),
+    [
+        ("-r=100 -s=e", ""),
+        ("-scroll_size 100 -nbest_amount 4", ""),
+        ("--r 100 -C=cfg -window_size=500", ""),
+        ("-r100", ""),
+        ("", "scroll_size 100\n"),
+        ("", "r = 100\n"),
+    ],
+)
+def test_the_originals_spellings(run, flags, config):
+    assert table(run(*flags.split(), config=config) / "e.del")[1, 0] == 100
+
+
+def test_a_misspelt_name_is_not_a_short_one_with_a_value():
+    result = CliRunner().invoke(beamformit, ["-output_formt=1"])
+    assert result.exit_code == 2
+    assert "--output_format" in result.output
+
+
+def test_a_value_is_never_taken_for_an_option(run):
+    assert (run(name="-s=x") / "-s=x.wav").exists()
+
+
+@pytest.mark.parametrize(
+    "flags", ["", "--decoder thesis --output_second_wav 1 --do_signal_quality 1"]
+)
+def test_a_single_channel_comes_back_at_the_usual_level(run, flags):
+    out = run("--do_avoid_bad_frames=1", *flags.split(), audio=COPIES[:1])
+    audio = soundfile.read(out / "e.wav")[0]
+    assert snr_db(COPIES[0], audio) > 50
+    assert np.abs(audio).max() == pytest.approx(0.3, abs=0.01)
+    assert (out / "e.del").read_text().splitlines()[1] == "250 -> 0 1.000000 "
+
+
+@pytest.mark.parametrize("recorded", [True, False])
+def test_a_rerun_replaces_its_own_results_but_no_recording(run, recorded):
+    def again(*flags):
+        if not recorded:  # As the original and release 0.1.0 leave a folder.
+            (out / ".e.beamformit.dalas").unlink()
+        run("--do_indiv_channels=1", *flags)
+
+    out = run("--do_indiv_channels=1", "--do_signal_quality=1")
+    again("-r", "100")
+    assert table(out / "e.del")[1, 0] == 100
+    soundfile.write(out / "ch0.wav", COPIES[1], RATE)
+    before = (out / "ch0.wav").read_bytes()
+    with pytest.raises(InputError, match=r"ch0\.wav: (has changed|is not part of)"):
+        again()
+    assert (out / "ch0.wav").read_bytes() == before
+
+
+def test_a_users_info_file_is_not_emptied(run, tmp_path):
+    (tmp_path / "out").mkdir()
+    (mine := tmp_path / "out/e.info").write_text("who was there")
+    with pytest.raises(InputError, match=r"e\.info: is not part of"):
+        run()
+    assert mine.read_text() == "who was there"
+
+
+def test_ids_run_and_rerun_in_parallel_in_one_folder(run, tmp_path):
+    run()
+    ids = ["a", "a_2", "a.b", "b"]
+    (tmp_path / "channels").write_text("".join(f"{i} in/ch0.wav in/ch1.wav\n" for i in ids))
+    jobs = [Job(Options(show_id=i, channels_file="channels", result_dir="new")) for i in ids]
+    for _ in range(2):
+        with ThreadPoolExecutor(len(jobs)) as pool:
+            list(pool.map(Job.run, jobs))
+        assert len(list((tmp_path / "new").iterdir())) == len(ids) * (5 + 1)
+
+
 def test_a_uem_crops_the_audio_and_offsets_the_times(run, tmp_path):
     (tmp_path / "uem").write_text(";; note\ne 1 1.0 2.5\ne2 1 0 1\n")
     out = run("--uem_file", "uem", "--do_delays_padding", "0")
@@ -154,7 +241,7 @@ def test_delays_alone_and_other_jobs_files_are_kept(run):
         ("", "ref_adapt_ratio = 0.05\n", "ref_adapt_ratio = 0.05 is not supported"),
         ("--decoder thesis --do_optimum_delays 0", "", "decoder = thesis is not supported"),
         ("", "full_path = 1\n", "unknown key 'full_path'"),
-        ("", "nbest_amount 4\n", "cfg, line 1"),
+        ("", "nbest_amount\n", "cfg, line 1"),
         ("", "nbest_amount = 4\nnbest_amount = 2\n", "line 2: nbest_amount = 2, but it is 4"),
         ("--noise_percent nan", "", "noise_percent = 'nan'"),
         ("--reference_channel 3", "", "channels are 0 to 2"),

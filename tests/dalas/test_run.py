@@ -35,6 +35,7 @@ def test_the_demo_finds_and_separates_both_speakers(tmp_path):
         "s1.wav",
         "s2.wav",
         "scene",
+        ".result.dalas",
     }
     assert {path.name for path in out.iterdir()} == names
     voice, rate_hz = soundfile.read(out / "s1.wav")
@@ -137,7 +138,7 @@ def test_force_replaces_an_earlier_result_whole_and_nothing_else(network, tmp_pa
         dalas.run(network, out=out)
     dalas.run(network, out=out, force=True, speakers=1, report=False)
     kept = {"notes.txt", "result.json", "arrays.npz", "speakers.rttm", "s1.wav"}
-    assert {path.name for path in out.iterdir()} == kept
+    assert {path.name for path in out.iterdir()} == kept | {".result.dalas"}
 
 
 def test_force_never_replaces_a_recording_or_a_truth(network):

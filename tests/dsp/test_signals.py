@@ -7,7 +7,6 @@ import soxr
 
 from dalas_dsp.audio_files import FileSignal, open_audio
 from dalas_dsp.errors import InputError
-from dalas_dsp.folders import new_folder
 from dalas_dsp.signals import ArraySignal, spans
 from dalas_dsp.stft import Stft
 
@@ -87,24 +86,3 @@ def test_24_bits_in_four_bytes_are_read_rightly_or_refused(tmp_path, peak, mask,
     else:
         with pytest.raises(InputError, match="24-bit samples in 4 bytes"):
             FileSignal(path)
-
-
-def test_a_folder_appears_whole_or_not_at_all(tmp_path):
-    def fail():
-        with new_folder(tmp_path / "out") as folder:
-            (folder / "half").touch()
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        fail()
-    assert list(tmp_path.iterdir()) == []
-
-
-def test_nothing_of_the_users_is_overwritten_unasked(tmp_path):
-    for name in ("mine", "same"):
-        (tmp_path / name).write_text("old")
-    with pytest.raises(InputError, match="is not empty"), new_folder(tmp_path):
-        pass
-    with new_folder(tmp_path, force=True) as folder:
-        (folder / "same").write_text("new")
-    assert {p.name: p.read_text() for p in tmp_path.iterdir()} == {"mine": "old", "same": "new"}

@@ -5,6 +5,7 @@ from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import psutil
 import pytest
 from scipy import stats
 
@@ -97,10 +98,8 @@ def test_failures_are_rows_and_text_stays_text(tmp_path):
     assert (rows[0]["method"], rows[0]["../$x^{"]) == ("'=1+$é^{$", "-1.5")
     assert len(found.failed) == 3
     assert {row["failed"] for row in read_csv(tmp_path / "summary.csv")} == {"1"}
-    assert {plot.name for plot in (tmp_path / "plots").iterdir()} >= {
-        "count_right.png",
-        "x-3.png",
-    }
+    assert (tmp_path / "plots/count_right.png").exists()
+    assert len(list(tmp_path.glob("plots/x-[0-9].png"))) == 1
 
 
 @pytest.mark.usefixtures("no_plots")
@@ -188,6 +187,34 @@ def test_a_script_needs_no_main_guard_and_outlives_a_dying_worker(tmp_path):
     )
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
     assert done.stdout == "once\n[None, 'the worker process died, perhaps for lack of memory']\n"
+
+
+def test_a_killed_sweep_leaves_no_worker(tmp_path):
+    (script := tmp_path / "script.py").write_text(
+        "import time, dalas\n"
+        "busy = lambda scene: (print(flush=True), time.sleep(60))\n"
+        f"dalas.sweep(dict(methods=[], scene={TINY}), methods={{'m': busy}}, workers=1)\n"
+    )
+    with subprocess.Popen([sys.executable, script], stdout=subprocess.PIPE) as parent:
+        parent.stdout.readline()
+        children = psutil.Process(parent.pid).children(recursive=True)
+        parent.kill()
+        parent.communicate(timeout=20)  # Every child holds this pipe until it ends.
+    assert children
+
+
+@pytest.mark.usefixtures("no_plots")
+def test_the_users_tables_and_plots_outlive_force(tmp_path):
+    (tmp_path / "plots").mkdir()
+    for name in ("plots/der.png", "results.csv", "journal.jsonl"):
+        (tmp_path / name).write_text("mine")
+    for name in ("results.csv", "journal.jsonl"):
+        with pytest.raises(InputError, match=f"{name}: is not part of an earlier sweep"):
+            sweep({}, tmp_path, methods={"m": cheat}, force=True)
+        assert (tmp_path / name).read_text() == "mine"
+        (tmp_path / name).unlink()
+    sweep({}, tmp_path, methods={"m": cheat}, force=True)
+    assert (tmp_path / "plots/der.png").read_text() == "mine"
 
 
 def test_dask_gives_the_same_rows():

@@ -15,6 +15,13 @@ def babble(seconds, seed=0, rate=RATE):
     return 0.1 * fft.irfft(spectrum, length) * (0.05 + syllables)
 
 
+def speechlike(seconds, seed=0):
+    """Babble with pauses, so that its envelope does not repeat."""
+    source = babble(seconds, seed)
+    loud = np.random.default_rng(seed).random(round(10 * seconds)) < 0.6
+    return source * np.repeat(loud, RATE // 10)[: len(source)]
+
+
 def delayed(source, delays, noise=0.0, seed=1):
     """(channel, sample): copies that are late by any number of samples, each with its own noise."""
     size = fft.next_fast_len(len(source) + 2 * int(np.abs(delays).max()) + 256)

@@ -20,6 +20,7 @@ from dalas_coordinator.results import Result
 from dalas_coordinator.rounds import run_round
 from dalas_dsp.errors import InputError
 from dalas_dsp.folders import new_folder
+from dalas_dsp.outputs import result_kind
 from dalas_protocol.settings import Settings, resolve_settings
 from dalas_protocol.transport import Transport
 from dalas_protocol.validation import unknown
@@ -125,7 +126,7 @@ class Console:
         if not path:
             raise InputError("save needs the name of a folder")
         result = self._latest()
-        with new_folder(Path(path).expanduser()) as folder:
+        with new_folder(Path(path).expanduser(), result_kind(report=True)) as folder:
             write_result(result, folder)
             write_report(result, folder)
         self._screen.print(f"Wrote {path}.")

@@ -1,4 +1,4 @@
-"""What holds for a whole recording: its channels' skew, polarity and level, and the reference."""
+"""What holds for a whole recording: its channels' polarity and level, and the reference."""
 
 from __future__ import annotations
 
@@ -7,19 +7,13 @@ import numpy as np
 from dalas_dsp.arrays import Bools, Floats, Ints
 from dalas_dsp.beam.onset_gcc import OnsetWindows
 from dalas_dsp.beam.settings import Framing
-from dalas_dsp.gcc_phat import Correlations, gcc_phat, whitened
+from dalas_dsp.gcc_phat import gcc_phat
 from dalas_dsp.signals import Signal
 
 _REFERENCE_WINDOWS = 40
 _REVERSAL_RATIO = 1.5  # In power. Echoes and noise bring troughs up to the peaks, but not past.
 _REVERSAL_SIGNIFICANCE = 6.0  # Standard deviations.
 _QUALITY_EXCERPTS = 200
-_SKEW_EXCERPTS = 6
-_SKEW_EXCERPT_S = 10
-_SKEW_BAND_HZ = 4000
-_SKEW_SIGNIFICANCE = 10.0  # Standard deviations; chance reaches about 5 among a million lags.
-_SKEW_ROOM_S = 0.01  # A lag this close to the margin leaves the speakers' own delays no room.
-_SKEW_LEAD = 1.5  # How much a far peak must beat the near ones by: sounds can repeat.
 
 
 def unskewed(signal: Signal, skews: Ints) -> Signal:
@@ -66,39 +60,6 @@ def reference_and_polarity(
     sums = np.where(reversed_, totals[1], totals[0]).sum(1)
     best = int(np.argmax(sums >= sums.max() * (1 - 1e-4)))  # Ties go to the first.
     return candidates[best], reversed_[best]
-
-
-def find_skews(signal: Signal, max_skew_s: float, margin: float) -> Ints:
-    """Each channel's lag in samples, where it is clear and too long to leave to the delay search.
-
-    Lags are against the first channel that correlates with at least half of the rest.
-    """
-    narrow = signal.at_rate(min(signal.rate_hz, 2 * _SKEW_BAND_HZ))
-    ratio = signal.rate_hz / narrow.rate_hz
-    reach = min(max_skew_s * narrow.rate_hz, narrow.length)
-    length = min(int(max(_SKEW_EXCERPT_S * narrow.rate_hz, 3 * reach)), narrow.length)
-    excerpts = min(_SKEW_EXCERPTS, -(-narrow.length // length))
-    starts = np.linspace(0, narrow.length - length, excerpts, dtype=int)
-    room = _SKEW_ROOM_S * signal.rate_hz
-    near = max(margin - room, min(margin, room)) / ratio + 1
-
-    skews, most = np.zeros(signal.channels, int), 1
-    for anchor in range(signal.channels):
-        cross = np.zeros((), np.complex64)
-        for start in starts:
-            spectra, size = whitened(narrow.read(start, start + length), reach)
-            cross = cross + spectra * spectra[anchor].conj()
-        found = Correlations.of(cross, size, reach)
-        heights = np.abs(found.values)
-        lags, tops = heights.argmax(1) - found.reach, heights.max(1)
-        clear = tops > _SKEW_SIGNIFICANCE * np.sqrt(excerpts / size)
-        close = heights[:, np.abs(np.arange(-found.reach, found.reach + 1)) <= near].max(1)
-        if clear.sum() > most:
-            most = clear.sum()
-            skews = np.rint(lags * ratio * (clear & (tops > _SKEW_LEAD * close))).astype(int)
-        if 2 * most > signal.channels:
-            break
-    return skews
 
 
 def typical_peak(signal: Signal) -> float:

@@ -10,8 +10,9 @@ from dalas_dsp.arrays import Bools, Floats, Ints, reuse_freed_memory
 from dalas_dsp.beam import recurring
 from dalas_dsp.beam.noise import held_through, is_noise
 from dalas_dsp.beam.onset_gcc import BAND_HZ
-from dalas_dsp.beam.recorders import find_skews, reference_and_polarity, unskewed, upright
+from dalas_dsp.beam.recorders import reference_and_polarity, unskewed, upright
 from dalas_dsp.beam.settings import MAX_CHANNELS, MIN_RATE_HZ, BeamSettings, Framing
+from dalas_dsp.beam.skew import find_skews
 from dalas_dsp.dual_pass import first_pass, second_pass
 from dalas_dsp.errors import InputError
 from dalas_dsp.gcc_phat import Peaks, gcc_phat
@@ -29,15 +30,19 @@ class Steering:
     delays: Floats  # (beam, channel, frame)
     values: Floats  # (beam, channel, frame): the correlation at each delay, 0 to 1
     noise: Bools  # (channel, frame): under the noise threshold
+    unrelated: Bools  # (channel,): with no sound in common with the rest, at any offset
 
 
 def steer(signal: Signal, settings: BeamSettings) -> Steering:
     _check(signal, settings)
     reuse_freed_memory()
     framing = Framing.of(signal, settings)
-    skews = np.zeros(signal.channels, int)
+    skews, unrelated = np.zeros(signal.channels, int), np.zeros(signal.channels, bool)
+    if signal.channels == 1:
+        zeros, no = np.zeros((2, 1, framing.count)), np.zeros((1, framing.count), bool)
+        return Steering(framing, 0, skews, no[:, 0], zeros, zeros + 1, no, unrelated)
     if settings.max_skew_s:
-        skews = find_skews(signal, settings.max_skew_s, framing.margin)
+        skews, unrelated = find_skews(signal, settings.max_skew_s, framing.margin)
     fixed = settings.reference - 1 if settings.reference else None
     reference, reversed_ = reference_and_polarity(unskewed(signal, skews), framing, fixed)
     signal, skews = upright(signal, reversed_), skews - skews[reference]
@@ -53,11 +58,12 @@ def steer(signal: Signal, settings: BeamSettings) -> Steering:
         delays=np.moveaxis(np.insert(delays, reference, 0, 0), -1, 0),
         values=np.moveaxis(np.insert(np.clip(beams.values, 0, 1), reference, 1, 0), -1, 0),
         noise=np.insert(noise, reference, noise.all(0), 0),
+        unrelated=unrelated,
     )
 
 
 def _check(signal: Signal, settings: BeamSettings) -> None:
-    if not 2 <= signal.channels <= MAX_CHANNELS:
+    if signal.channels > MAX_CHANNELS:
         raise InputError(f"a beam needs 2 to {MAX_CHANNELS} channels, not {signal.channels}")
     if signal.rate_hz < MIN_RATE_HZ:
         raise InputError(f"a beam needs a rate of {MIN_RATE_HZ} Hz or more, not {signal.rate_hz}")

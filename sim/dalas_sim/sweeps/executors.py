@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import multiprocessing
+import os
 import signal
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection
 
 import loky
 
@@ -14,7 +18,6 @@ from dalas_dsp.errors import InputError, RunError
 from dalas_dsp.threads import ONE_THREAD
 from dalas_sim.sweeps.trials import Job, Outcome, failure, run_job
 
-_IDLE_S = 30  # Workers whose parent was killed leave after this long.
 _CONNECT_S = 10
 _REMOTE_BACKLOG = 2000  # Scenes handed to an executor of unknown size at one time.
 
@@ -66,17 +69,27 @@ def dask_executor(address: str) -> Iterator[Executor]:
 
 @contextmanager
 def _processes(count: int) -> Iterator[Executor]:
-    executor = loky.ProcessPoolExecutor(
-        count,
-        timeout=_IDLE_S,
-        env=ONE_THREAD,
-        initializer=signal.signal,  # Ctrl-C is the parent's to handle.
-        initargs=(signal.SIGINT, signal.SIG_IGN),
-    )
-    try:
-        yield executor
-    finally:
-        executor.shutdown(kill_workers=True)
+    lifeline, held = multiprocessing.Pipe(duplex=False)
+    with lifeline, held:
+        executor = loky.ProcessPoolExecutor(
+            count, env=ONE_THREAD, initializer=_become_worker, initargs=(lifeline,)
+        )
+        try:
+            yield executor
+        finally:
+            executor.shutdown(kill_workers=True)
+
+
+def _become_worker(lifeline: Connection) -> None:
+    """Only the parent holds the pipe's other end, which closes even if the parent is killed."""
+
+    def exit_with_parent() -> None:
+        with suppress(EOFError):
+            lifeline.recv_bytes()
+        os._exit(0)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
+    threading.Thread(target=exit_with_parent, daemon=True).start()
 
 
 def _drain(executor: Executor, waiting: deque[Job], at_once: int, report: Report) -> list[Job]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from dalas_dsp.errors import InputError
 from dalas_dsp.folders import new_folder
+from dalas_dsp.outputs import JOURNAL
 from dalas_sim.sweeps.spec import FORMAT
 from dalas_sim.sweeps.trials import Outcome
 
@@ -23,7 +24,7 @@ class Journal:
         if self._path is None:
             return
         if force or not self._path.is_file():
-            with new_folder(self._path.parent, force=force) as staged:
+            with new_folder(self._path.parent, JOURNAL, force=force) as staged:
                 (staged / NAME).write_text(json.dumps({"format": FORMAT}), encoding="utf-8")
         self.outcomes = _succeeded(self._path)
         if foreign := self.outcomes.keys() - keys:

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from dalas_dsp.errors import InputError
 from dalas_protocol.validation import unknown
-from dalas_sim.sweeps.results import CONFIDENCE, Row, as_text
+from dalas_sim.sweeps.rows import CONFIDENCE, Row, as_text
 
 LABELS = {
     "count_right": "Share of scenes with everybody found, and nobody else",

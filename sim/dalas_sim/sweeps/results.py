@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import csv
 import io
-import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,12 +15,11 @@ import numpy as np
 from scipy import special
 
 from dalas_dsp.folders import new_folder
+from dalas_dsp.outputs import SWEEP
+from dalas_sim.sweeps.rows import CONFIDENCE, Row, as_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-CONFIDENCE = 0.95
-Row = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -63,16 +61,14 @@ class Sweep:
 
     def write(self, folder: Path) -> None:
         """results.csv, summary.csv and plots/, in place of earlier ones. Other files are kept."""
-        from dalas_sim.sweeps.plots import LABELS, plotted
+        from dalas_sim.sweeps.plots import plotted
 
-        with new_folder(folder, force=True) as staged:
+        with new_folder(folder, SWEEP, force=True) as staged:
             _write_csv(staged / "results.csv", self.rows)
             _write_csv(staged / "summary.csv", self.summary)
-        with new_folder(folder / "plots", force=True) as staged:
+            (staged / "plots").mkdir()
             for metric, name in plotted(self.metrics).items():
-                self.figure(metric).savefig(staged / f"{name}.png", dpi=130)
-        for stale in LABELS.keys() - set(self.metrics):
-            (folder / "plots" / f"{stale}.png").unlink(missing_ok=True)
+                self.figure(metric).savefig(staged / "plots" / f"{name}.png", dpi=130)
 
 
 def tabulate(rows: Sequence[Row], axes: tuple[str, ...]) -> Sweep:
@@ -81,11 +77,6 @@ def tabulate(rows: Sequence[Row], axes: tuple[str, ...]) -> Sweep:
     names = dict.fromkeys(name for row in rows for name in row if name not in labels)
     metrics = tuple(name for name in names if any(row.get(name) is not None for row in rows))
     return Sweep(tuple({k: row.get(k) for k in (*labels, *metrics)} for row in rows), axes, metrics)
-
-
-def as_text(value: Any) -> str:
-    """An axis value, as the spec spells it."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _interval(values: list[float], *, share: bool) -> dict[str, float | None]:

@@ -9,6 +9,8 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
+from dalas_dsp.folders import require_replaceable
+from dalas_dsp.outputs import SWEEP
 from dalas_sim.sweeps.executors import Report
 from dalas_sim.sweeps.journal import Journal
 from dalas_sim.sweeps.methods import Method
@@ -28,6 +30,8 @@ def run_sweep(
 ) -> Sweep:
     jobs = plan_jobs(spec, methods)
     trials = [trial for job in jobs for trial in job.trials]
+    if out is not None:
+        require_replaceable(out, SWEEP)
     journal = Journal(out, {trial.key for trial in trials}, force=force)
     remaining = [
         replace(job, trials=undone)

@@ -6,7 +6,8 @@ from rich import box
 from rich.table import Column, Table
 from rich.text import Text
 
-from dalas_sim.sweeps.results import Sweep, as_text
+from dalas_sim.sweeps.results import Sweep
+from dalas_sim.sweeps.rows import as_text
 
 _HEADLINES = {  # Heading, scale and format.
     "count_right": ("Count\nright", 1, ".0%"),
