@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -77,6 +78,14 @@ def check_extent(name: str, signal: Signal) -> None:
         raise InputError(f"{name}: lasts {hours:.2f} hours; the limit is {MAX_DURATION_S // 3600}")
 
 
+def check_picked(name: str, picked: Sequence[int] | None, channels: int) -> list[int]:
+    """The channels asked for, counted from 0; by default all. Refuses any that does not exist."""
+    for channel in picked or ():
+        if not 0 <= channel < channels:
+            raise InputError(f"{name}: has no channel {channel + 1}, only {channels}")
+    return list(range(channels) if picked is None else picked)
+
+
 class ArraySignal(Signal):
     """Samples in memory, (channel, sample) or (sample,). Integers are scaled to full scale."""
 
@@ -114,6 +123,24 @@ class Stack(Signal):
             [
                 part.stored(start, stop) if stop <= part.length else part.read(start, stop)
                 for part in self._parts
+            ]
+        )
+
+
+class Chain(Signal):
+    """Signals of one rate and one channel count, end to end."""
+
+    def __init__(self, parts: Sequence[Signal]) -> None:
+        self.rate_hz, self.channels = parts[0].rate_hz, parts[0].channels
+        *starts, self.length = itertools.accumulate((part.length for part in parts), initial=0)
+        self._parts = list(zip(starts, parts, strict=True))
+
+    def stored(self, start: int, stop: int) -> Floats:
+        return np.hstack(
+            [
+                part.stored(max(start - first, 0), min(stop - first, part.length))
+                for first, part in self._parts
+                if first < stop and start < first + part.length
             ]
         )
 

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import get_args
 
 import numpy as np
-from scipy import fft
 
 from dalas_dsp.arrays import Floats
-from dalas_dsp.gcc_phat import unit_phasors
 from dalas_dsp.signals import Signal, damaged, spans
 from dalas_dsp.stft import Stft
+from dalas_node.pairing import levels_out_of_step, one_microphone, waveforms_out_of_step
 from dalas_protocol.clock import RATE_HZ
 from dalas_protocol.messages.membership import Condition, Status
 
@@ -26,8 +26,7 @@ _CLIPPED_SHARE = 2e-4
 _REVERSED_COHERENCE = -0.6
 _POLARITY_BAND_HZ = (80.0, 600.0)
 _POLARITY_SPACING_M = 0.35  # Wider pairs leave too little band in which the phase must be small.
-_EXCERPT = Stft(8192, 64)
-_CLEAR_MATCH = 0.1  # Nine times the spread that chance gives such an excerpt's correlation.
+_ALIKE = 0.5  # Channels that correlate less than this need no test for being one microphone.
 
 Finding = tuple[Condition, str]
 
@@ -41,17 +40,25 @@ class _Survey:
     damaged_samples: int
 
 
-def examine(raw: Signal, spacing_m: float, sound_speed: float) -> tuple[Status, Signal]:
-    """A report on a recording, and the recording at the working rate with its corrections."""
+def examine(
+    raw: Signal, spacing_m: float, sound_speed: float, notes: Sequence[str] = ()
+) -> tuple[Status, Signal]:
+    """A report on a recording, and the recording at the working rate with its corrections.
+
+    `notes` say what was repaired or left out when its files were read.
+    """
     survey, signal = _survey(raw), raw.at_rate(RATE_HZ)
     dynamics_db = np.array([_dynamic_db(powers) for powers in survey.powers])
     loud = _loud_moments(survey)
-    findings = _fatal(survey, dynamics_db) or _out_of_step(signal, loud, spacing_m / sound_speed)
+    findings = _fatal(survey, dynamics_db) or _no_pair(
+        survey, signal, loud, spacing_m / sound_speed, raw.rate_hz
+    )
     if not findings:
         findings = _flaws(survey, dynamics_db)
         if _low_coherence(signal, loud[0], spacing_m, sound_speed) < _REVERSED_COHERENCE:
             findings.append(("corrected", "one microphone had reversed polarity"))
             signal = signal.mixed([[1, 0], [0, -1]])
+    findings += [("corrected", note) for note in notes]
     conditions: list[Condition] = ["ok", *(condition for condition, _ in findings)]
     status = Status(
         condition=max(conditions, key=get_args(Condition).index),
@@ -134,21 +141,15 @@ def _loud_moments(survey: _Survey) -> list[int]:
     return [int(frame * _FRAME_S * RATE_HZ) for frame in frames]
 
 
-def _out_of_step(signal: Signal, centres: list[int], widest_s: float) -> list[Finding]:
-    """Every sound, echoes included, reaches two microphones within their spacing's travel time."""
-    lags_s = fft.fftfreq(_EXCERPT.size, RATE_HZ / _EXCERPT.size)
-    possible = np.abs(lags_s) <= 1.2 * widest_s + 2 / RATE_HZ
-    for centre in centres:
-        frame = centre // _EXCERPT.hop
-        one, two = _EXCERPT.frames(signal, frame, frame + 1)[:, 0]
-        matches = np.abs(fft.irfft(unit_phasors(two) * unit_phasors(one).conj()))
-        if matches.max() > max(_CLEAR_MATCH, 3 * matches[possible].max()):
-            reason = (
-                f"its channels are {abs(lags_s[matches.argmax()]) * 1000:.1f} ms apart at "
-                f"{centre / RATE_HZ:.0f} s, more than the spacing allows: do their clocks drift?"
-            )
-            return [("dropped", reason)]
-    return []
+def _no_pair(
+    survey: _Survey, signal: Signal, loud: list[int], widest_s: float, rate_hz: int
+) -> list[Finding]:
+    reason = waveforms_out_of_step(signal, loud, widest_s) or levels_out_of_step(
+        signal, survey.powers, _FRAME_S
+    )
+    if not reason and survey.gram[0, 1] ** 2 > _ALIKE**2 * np.diag(survey.gram).prod():
+        reason = one_microphone(signal, loud, widest_s, 0.45 * rate_hz)
+    return [("dropped", reason)] if reason else []
 
 
 def _low_coherence(signal: Signal, centre: int, spacing_m: float, sound_speed: float) -> float:

@@ -2,32 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+import math
+from collections.abc import Callable, Hashable, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
-from dalas_dsp.audio_files import FileSignal, open_audio
+import numpy as np
+
+from dalas_dsp.audio_files import FileSignal, Tell, warn
 from dalas_dsp.errors import InputError
-from dalas_dsp.signals import Signal
+from dalas_dsp.signals import Chain, Signal, Stack, check_extent, check_picked
 from dalas_node.health import examine
 from dalas_protocol.messages.membership import Status
-from dalas_protocol.network import NodeSpec
+from dalas_protocol.network import NodeSpec, Parts
 
 MIN_RATE_HZ = 4000
 MIN_DURATION_S = 0.1
+_AS_PARTS = "if the files follow each other in time, list them as parts = [...]"
 
 T = TypeVar("T")
 
 
-def open_pair(spec: NodeSpec) -> Signal:
-    """A node's two channels as recorded. Only headers are read."""
+def open_pair(spec: NodeSpec, *, tell: Tell = warn, head_s: float = math.inf) -> Signal:
+    """A node's two channels as recorded. The keywords are those of `FileSignal`."""
     try:
-        signal = _picked(spec)
-        if signal.channels != 2:
-            hint = "pick two with channels = [1, 2]" if signal.channels > 2 else "list two files"
-            raise InputError(f"{_name(spec)}: has {signal.channels} channel(s), not 2; {hint}")
+        signal = _recorded(spec, tell, head_s)
         if signal.rate_hz < MIN_RATE_HZ or signal.duration_s < MIN_DURATION_S:
             raise InputError(
-                f"{_name(spec)}: lasts {signal.duration_s:.3g} s at {signal.rate_hz} Hz; "
+                f"{_name(spec.audio)}: lasts {signal.duration_s:.3g} s at {signal.rate_hz} Hz; "
                 f"the least is {MIN_DURATION_S} s at {MIN_RATE_HZ} Hz"
             )
     except InputError as error:
@@ -35,36 +37,76 @@ def open_pair(spec: NodeSpec) -> Signal:
     return signal
 
 
+def check_pair(spec: NodeSpec, head_s: float = 1.0) -> float:
+    """Refuses unusable audio without decoding it all. Gives its duration, up to `head_s`."""
+    return min(open_pair(spec, tell=lambda _: None, head_s=head_s).duration_s, head_s)
+
+
 def source_stamp(spec: NodeSpec) -> Hashable:
     """Changes whenever one of a node's audio files does."""
     paths = spec.audio if isinstance(spec.audio, tuple) else ()
-    return tuple((s.st_ino, s.st_ctime_ns, s.st_size) for s in (path.stat() for path in paths))
+    stats = (path.stat() for path in paths if path.exists())
+    return tuple((s.st_ino, s.st_ctime_ns, s.st_size) for s in stats)
 
 
-def _picked(spec: NodeSpec) -> Signal:
+def _recorded(spec: NodeSpec, tell: Tell, head_s: float) -> Signal:
     if spec.audio is None:
         raise InputError("has no audio")
-    picked = [number - 1 for number in spec.channels or ()]
-    if isinstance(spec.audio, tuple) and len(spec.audio) == 1:
-        return FileSignal(spec.audio[0], picked or None)
-    signal = open_audio(spec.audio) if isinstance(spec.audio, tuple) else spec.audio
-    if not picked:
-        return signal
-    if max(picked) >= signal.channels:
-        raise InputError(f"{_name(spec)}: has no channel {max(picked) + 1}, only {signal.channels}")
-    return signal.mixed([[c == wanted for c in range(signal.channels)] for wanted in picked])
+    picked = [number - 1 for number in spec.channels] if spec.channels else None
+    if isinstance(spec.audio, Signal):
+        return _pair(spec.audio, picked, _name(spec.audio))
+    groups = spec.audio.grouped() if isinstance(spec.audio, Parts) else [spec.audio]
+    parts = [_part(paths, picked, tell, head_s) for paths in groups]
+    for paths, part in zip(groups, parts, strict=True):
+        if part.rate_hz != parts[0].rate_hz:
+            raise InputError(
+                f"{_name(paths)}: is at {part.rate_hz} Hz and {_name(groups[0])} at "
+                f"{parts[0].rate_hz} Hz, so they are not parts of one take"
+            )
+    take = parts[0] if len(parts) == 1 else Chain(parts)
+    check_extent(_name(spec.audio), take)
+    return take
 
 
-def _name(spec: NodeSpec) -> str:
-    return " and ".join(map(str, spec.audio)) if isinstance(spec.audio, tuple) else "its audio"
+def _part(paths: tuple[Path, ...], picked: list[int] | None, tell: Tell, head_s: float) -> Signal:
+    """The pair from files that lie side by side."""
+    if len(paths) == 1:
+        return _pair(FileSignal(paths[0], picked, tell=tell, head_s=head_s), None, _name(paths))
+    files = [FileSignal(path, tell=tell, head_s=head_s) for path in paths]
+    owners = [file for file in files for _ in range(file.channels)]
+    if not picked and len(owners) > 2:
+        raise InputError(
+            f"{_name(paths)}: have {len(owners)} channels side by side, not 2; {_AS_PARTS}; "
+            f"otherwise pick one channel of each, such as channels = [1, {files[0].channels + 1}]"
+        )
+    pair = _pair(Stack(files), picked, _name(paths))
+    for file in files:
+        if picked and all(owners[channel] is not file for channel in picked):
+            tell(f"{file.path.name} is not used, as no channel of it is picked; {_AS_PARTS}")
+    return pair
+
+
+def _pair(signal: Signal, picked: list[int] | None, name: str) -> Signal:
+    if picked:
+        return signal.mixed(np.eye(signal.channels)[check_picked(name, picked, signal.channels)])
+    if signal.channels != 2:
+        hint = "pick two with channels = [1, 2]" if signal.channels > 2 else "list two files"
+        raise InputError(f"{name}: has {signal.channels} channel(s), not 2; {hint}")
+    return signal
+
+
+def _name(audio: tuple[Path, ...] | Signal | None) -> str:
+    return " and ".join(map(str, audio)) if isinstance(audio, tuple) else "its audio"
 
 
 class Recording:
     """Two channels at the working rate, corrected, on the recorder's own timeline."""
 
-    def __init__(self, raw: Signal, spacing_m: float, sound_speed: float) -> None:
+    def __init__(
+        self, raw: Signal, spacing_m: float, sound_speed: float, notes: Sequence[str] = ()
+    ) -> None:
         self.status: Status
-        self.status, self.signal = examine(raw, spacing_m, sound_speed)
+        self.status, self.signal = examine(raw, spacing_m, sound_speed, notes)
         self._memo: dict[Hashable, Any] = {}
 
     def remember(self, key: tuple[Hashable, ...], make: Callable[[], T]) -> T:
@@ -86,8 +128,9 @@ class Recorder:
         self._current: tuple[Hashable, Recording] | None = None
 
     def recording(self, spacing_m: float, sound_speed: float) -> Recording:
-        raw = open_pair(self._spec)
         key = source_stamp(self._spec), spacing_m, sound_speed
         if self._current is None or self._current[0] != key:
-            self._current = key, Recording(raw, spacing_m, sound_speed)
+            notes: list[str] = []
+            raw = open_pair(self._spec, tell=notes.append)
+            self._current = key, Recording(raw, spacing_m, sound_speed, notes)
         return self._current[1]

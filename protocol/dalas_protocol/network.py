@@ -7,8 +7,8 @@ import math
 import os
 import re
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,23 @@ def split_address(address: str) -> tuple[str, int]:
     if not match or not 0 < int(match[2]) < 65536:
         raise InputError(f"address {address!r} must look like tcp://HOST:PORT")
     return match[1], int(match[2])
+
+
+class Parts(tuple[Path, ...]):
+    """Files that follow each other in time, where those of a plain tuple lie side by side.
+
+    A recorder that writes a file for each channel has `width` files in each part.
+    """
+
+    width: int
+
+    def __new__(cls, paths: Iterable[str | os.PathLike[str]], width: int = 1) -> Parts:
+        parts = super().__new__(cls, map(Path, paths))
+        parts.width = width
+        return parts
+
+    def grouped(self) -> list[tuple[Path, ...]]:
+        return [self[first : first + self.width] for first in range(0, len(self), self.width)]
 
 
 @dataclass(frozen=True)
@@ -64,6 +81,11 @@ class NodeSpec:
     def range_m(self, position_m: Point) -> float:
         """To the nearer of its microphones."""
         return min(math.dist(position_m, mic_m) for mic_m in self.mics_m)
+
+    def with_paths(self, paths: Iterable[Path]) -> NodeSpec:
+        """The same node, with each of its files under another name."""
+        audio = Parts(paths, self.audio.width) if isinstance(self.audio, Parts) else tuple(paths)
+        return replace(self, audio=audio)
 
     def _problem(self) -> str | None:
         if not (self.id.strip() and self.id.isprintable() and len(self.id) <= MAX_ID_CHARACTERS):
@@ -140,7 +162,7 @@ def _source(audio: Any, node_id: str) -> tuple[Path, ...] | Signal | None:
     paths = audio if isinstance(audio, list | tuple) else [audio]
     if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
         raise InputError(f"node {node_id!r}: audio names files; give arrays to run(audio=...)")
-    return tuple(map(Path, paths))
+    return audio if isinstance(audio, Parts) else tuple(map(Path, paths))
 
 
 def _check_room(room: Room) -> None:

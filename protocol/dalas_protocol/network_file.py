@@ -13,7 +13,7 @@ from msgspec import Meta, Struct
 
 from dalas_dsp.errors import InputError
 from dalas_protocol.geometry import Pair, Point, Room
-from dalas_protocol.network import Network, NodeSpec
+from dalas_protocol.network import Network, NodeSpec, Parts
 from dalas_protocol.settings import resolve_settings
 from dalas_protocol.validation import checked, read_toml
 
@@ -39,7 +39,8 @@ class _NodeTable(Struct):
     center: Point | None = None
     spacing: Annotated[float, Meta(gt=0)] | None = None
     heading_deg: float | None = None
-    audio: str | Annotated[list[str], Meta(min_length=1, max_length=2)] | None = None
+    audio: str | list[str] | None = None
+    parts: list[str | list[str]] | None = None
     channels: tuple[int, int] | None = None
     address: str | None = None
     start_s: float = 0.0
@@ -75,18 +76,43 @@ def _node(
 ) -> NodeSpec:
     where = f"node {entry['id']!r}" if "id" in entry else f"node number {number}"
     table = checked(entry, _NodeTable, where)
-    names = [table.audio] if isinstance(table.audio, str) else table.audio or []
-    if "" in names:
-        raise InputError(f"{where}: audio = {table.audio!r} names no file")
+    audio, mics_m = _audio(table, where, folder, audio_dir), _mics_m(table, where)
+    return NodeSpec(str(table.id), mics_m, audio, table.channels, table.address, table.start_s)
+
+
+def _audio(
+    table: _NodeTable, where: str, folder: Path, audio_dir: str | os.PathLike[str] | None
+) -> tuple[Path, ...] | None:
+    if table.parts is not None and table.audio is not None:
+        raise InputError(f"{where}: give either audio or parts")
+    if table.parts is not None:
+        given, entries = f"{where}: parts = {table.parts!r}", table.parts
+    elif table.audio is not None:
+        given, entries = f"{where}: audio = {table.audio!r}", [table.audio]
+    else:
+        return None
+    groups = [[entry] if isinstance(entry, str) else entry for entry in entries]
+    names = [name for group in groups for name in group]
+    if not names or "" in names:
+        raise InputError(f"{given} names no file")
     if not all(name.isprintable() for name in names):
-        raise InputError(f"{where}: audio = {table.audio!r} holds an escape; write / in paths")
+        raise InputError(f"{given} holds an escape; write / in paths")
+    if any(len(group) > 2 for group in groups):
+        raise InputError(
+            f"{given}: a pair has one or two files; list a split take as parts = [...]"
+        )
+    if any(len(group) != len(groups[0]) for group in groups):
+        raise InputError(f"{given}: every part needs the same number of files")
     paths = [Path(name).expanduser() if name.startswith("~/") else Path(name) for name in names]
     if audio_dir is not None:
         folder = Path(audio_dir)
         paths = [Path(p.name) if p.is_absolute() or ".." in p.parts else p for p in paths]
-    audio = tuple((folder / path).absolute() for path in paths) or None
-    mics_m = _mics_m(table, where)
-    return NodeSpec(str(table.id), mics_m, audio, table.channels, table.address, table.start_s)
+    paths = [(folder / path).absolute() for path in paths]
+    if table.parts is None:
+        return tuple(paths)
+    if len(set(paths)) < len(paths):
+        raise InputError(f"{given} names one file twice")
+    return Parts(paths, len(groups[0]))
 
 
 def _mics_m(table: _NodeTable, where: str) -> Pair:
@@ -109,9 +135,10 @@ def network_toml(network: Network, folder: Path) -> str:
     lines += [f"speaker_height = {_numbers(height)}"]
     for node in network.nodes:
         lines += ["", "[[nodes]]", f"id = {_text(node.id)}", f"mics = {_numbers(node.mics_m)}"]
-        if isinstance(node.audio, tuple):
-            names = [_text(_relative(path, folder)) for path in node.audio]
-            lines += [f"audio = {names[0]}" if len(names) == 1 else f"audio = [{', '.join(names)}]"]
+        if isinstance(node.audio, Parts):
+            lines += [f"parts = [{', '.join(_files(g, folder) for g in node.audio.grouped())}]"]
+        elif isinstance(node.audio, tuple):
+            lines += [f"audio = {_files(node.audio, folder)}"]
         if node.channels:
             lines += [f"channels = {list(node.channels)}"]
         if node.address:
@@ -129,6 +156,11 @@ def _numbers(value: Any) -> Any:
 
 def _text(value: str) -> str:
     return tomli_w.dumps({"v": value}).removeprefix("v = ").rstrip()
+
+
+def _files(paths: tuple[Path, ...], folder: Path) -> str:
+    names = [_text(_relative(path, folder)) for path in paths]
+    return names[0] if len(names) == 1 else f"[{', '.join(names)}]"
 
 
 def _relative(path: Path, folder: Path) -> str:

@@ -16,10 +16,13 @@ from dalas_dsp.errors import InputError
 
 T = TypeVar("T", bound=msgspec.Struct)
 
+_MAX_DEPTH = 32
+_TOO_DEEP = f"its lists or tables are nested more than {_MAX_DEPTH} deep"
+
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(text := path.read_text(encoding="utf-8-sig"))
+        table = tomllib.loads(text := path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -29,6 +32,20 @@ def read_toml(path: Path) -> dict[str, Any]:
         line = text.split("\n")[int(number[1]) - 1] if number else ""
         # Escaped, so that a curly quote or a no-break space shows.
         raise InputError(f"{path}: is not valid TOML: {error}: {line[:80]!a}") from None
+    except RecursionError:
+        raise InputError(f"{path}: {_TOO_DEEP}") from None
+    except ValueError:  # Python's limit on the digits of an integer
+        raise InputError(f"{path}: holds a number that is too long") from None
+    if _deeper_than(table, _MAX_DEPTH):
+        raise InputError(f"{path}: {_TOO_DEEP}")
+    return table
+
+
+def _deeper_than(value: Any, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    entries = value.values() if isinstance(value, dict) else value
+    return not levels or any(_deeper_than(entry, levels - 1) for entry in entries)
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> str:

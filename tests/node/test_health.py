@@ -4,6 +4,8 @@ import soundfile
 import soxr
 
 import dalas
+from dalas_dsp.signals import ArraySignal
+from dalas_node.health import examine
 from tests.support.rounds import altered, assert_found, scene
 
 NOISE = np.random.default_rng(0).standard_normal(64_000).astype(np.float32)
@@ -31,6 +33,8 @@ FAULTS = {
     "clipped": (lambda x: np.clip(x / x.std() / 2, -1, 1), "degraded", "channel 1 is clipped"),
     "noisy": (second(lambda x: x[1] + 0.15 * x.std() * NOISE), "degraded", "channel 2 is noisy"),
     "on two clocks": (second(drifting), "dropped", "more than the spacing allows"),
+    "seconds out of step": (second(lambda x: np.roll(x[1], 20_800)), "dropped", "1.30 s apart"),
+    "nearly one microphone": (second(lambda x: 0.97 * x[0] + 0.03 * x[1]), "dropped", "in mono"),
     "reversed": (second(lambda x: -x[1]), "corrected", "reversed polarity"),
     "one NaN": (second(lambda x: np.r_[x[1, :9], np.nan, x[1, 10:]]), "corrected", "NaN"),
 }
@@ -62,6 +66,33 @@ def test_check_reports_what_a_round_does():
 def test_sound_recordings_are_left_alone_whatever_their_gains(spacing):
     network = altered(room(spacing).network, 0, lambda x: x * [[0.05], [1.0]] + 0.1)
     assert {(node.status, node.reason) for node in dalas.check(network).nodes} == {("ok", "")}
+
+
+def status(samples, spacing):
+    return examine(ArraySignal(samples, 16_000), spacing, 343.0)[0]
+
+
+@pytest.mark.parametrize("spacing", [0.03, 0.5])
+@pytest.mark.parametrize(("t60", "snr_db"), [(0.0, 40), (0.6, 5)])
+def test_a_true_pair_stays_one_through_swaps_and_losses(spacing, t60, snr_db):
+    for node in scene(nodes=3, spacing=spacing, t60=t60, snr_db=snr_db, speakers=1).network.nodes:
+        x = node.audio.read()
+        swapped = np.hstack([x[:, :30_000], x[::-1, 30_000:]])
+        lossy = np.hstack([x[:, :20_000], x[:, 30_000:45_000], 0 * x[:, :9000], x[:, 47_000:]])
+        for samples in (x, swapped, lossy, np.tile(x, 3)):
+            assert status(samples, spacing).reason == ""
+
+
+def test_a_talker_straight_ahead_in_a_dry_room_is_not_one_microphone():
+    ahead = scene(nodes=4, spacing=0.03, t60=0.0, speakers=1, at=((3, 3, 1.5),))
+    assert {status(node.audio.read(), 0.03).reason for node in ahead.network.nodes} == {""}
+
+
+def test_mono_with_a_little_noise_and_two_unrelated_recordings_are_no_pairs():
+    one = room().network.nodes[0].audio.read()[0]
+    bursts = NOISE * np.repeat(np.resize([0.001, 0.1], 40), 1600)
+    assert "in mono" in status([one, one + 0.005 * one.std() * NOISE], 0.15).reason
+    assert "not hear the same" in status([one, bursts], 0.15).reason
 
 
 def test_one_recording_given_to_two_nodes():

@@ -1,0 +1,133 @@
+"""Whether two channels are a pair: two microphones, close together, on one clock.
+
+Each test gives the reason why they are not, or None. Each asks for positive evidence, so that
+noise and reverberation alone condemn nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import fft
+
+from dalas_dsp.arrays import Complexes, Floats
+from dalas_dsp.gcc_phat import unit_phasors
+from dalas_dsp.signals import Signal, spans
+from dalas_dsp.stft import Stft
+from dalas_protocol.clock import RATE_HZ
+
+_EXCERPT = Stft(8192, 64)
+_CLEAR_MATCH = 0.1  # Nine times the spread that chance gives such an excerpt's correlation.
+
+_WINDOW_S = 8.0  # Short enough that drift does not smear a match.
+_REACH_S = 60.0
+_STEP_DB = 3.0  # Changes of level count up to about this, so that no single bang decides.
+_SUSPECT_SCORE, _CLEAR_SCORE = 3.0, 6.0  # In standard deviations of what chance gives.
+_LIVELY_DB = 4.0  # The standard deviation of a level that has something to follow.
+_UNRELATED = 0.25  # The levels of a pair correlate far better than this.
+_UNRELATED_FROM_S = 2.0
+
+_SPECTRA = Stft(256, 256)
+_SPECTRA_FRAMES = 128  # On each side of a loud moment.
+_BAND_HZ = (1500.0, 6000.0)
+_ONE_SOUND_DB = -20.0  # The difference between the channels, against that of a diffuse field.
+_ONE_BACKGROUND = 0.5  # Correlation of the quietest frames.
+
+
+def waveforms_out_of_step(signal: Signal, centres: Sequence[int], widest_s: float) -> str | None:
+    """Every sound, echoes included, reaches two microphones within their spacing's travel time."""
+    lags_s = fft.fftfreq(_EXCERPT.size, RATE_HZ / _EXCERPT.size)
+    possible = np.abs(lags_s) <= 1.2 * widest_s + 2 / RATE_HZ
+    for centre in centres:
+        matches = _matches(signal, centre, centre)
+        if matches.max() > max(_CLEAR_MATCH, 3 * matches[possible].max()):
+            return (
+                f"its channels are {abs(lags_s[matches.argmax()]) * 1000:.1f} ms apart at "
+                f"{centre / RATE_HZ:.0f} s, more than the spacing allows: do their clocks drift?"
+            )
+    return None
+
+
+def _matches(signal: Signal, first_centre: int, second_centre: int) -> Floats:
+    """GCC-PHAT of an excerpt of the first channel and one of the second."""
+    first, second = first_centre // _EXCERPT.hop, second_centre // _EXCERPT.hop
+    spectra = {frame: _EXCERPT.frames(signal, frame, frame + 1)[:, 0] for frame in {first, second}}
+    one, two = spectra[first][0], spectra[second][1]
+    matches: Floats = np.abs(fft.irfft(unit_phasors(two) * unit_phasors(one).conj()))
+    return matches
+
+
+def levels_out_of_step(signal: Signal, powers: Floats, frame_s: float) -> str | None:
+    """The levels of a pair rise and fall together. `powers` is (channel, frame)."""
+    floors = [np.quantile(row[row > 0], 0.1) if row.any() else 1.0 for row in powers]
+    levels_db = 10 * np.log10(powers + np.array(floors)[:, None])
+    one, two = np.tanh(np.diff(levels_db) / _STEP_DB)
+    reach = min(round(_REACH_S / frame_s), len(one))
+    two = np.pad(two, reach)
+    for start, stop in spans(0, len(one), round(_WINDOW_S / frame_s)):
+        window, around = one[start:stop], two[start : stop + 2 * reach]
+        products = window * around[reach : reach + len(window)]
+        # A sum of products, over the spread that it would have if their signs were random.
+        in_step = products.sum() / np.sqrt(np.sum(products**2) + 1)
+        if in_step > _CLEAR_SCORE:
+            continue
+        scores = _correlation(around, window) / np.sqrt(_correlation(around**2, window**2) + 1)
+        lag = int(scores.argmax()) - reach
+        if abs(lag) < 2 or scores.max() < max(_SUSPECT_SCORE, 2 * in_step):
+            continue
+        # Levels can match by chance, so the waveforms have the last word.
+        shared = window * around[reach + lag : reach + lag + len(window)] * powers[0, start:stop]
+        here, there = (round((start + shared.argmax() + n) * frame_s * RATE_HZ) for n in (0, lag))
+        if _matches(signal, here, there).max() > max(
+            _CLEAR_MATCH, 2 * _matches(signal, here, here).max()
+        ):
+            return (
+                f"its channels are {abs(lag) * frame_s:.2f} s apart at {here / RATE_HZ:.0f} s, "
+                "more than the spacing allows: are they two recorders?"
+            )
+    lively = len(one) * frame_s > _UNRELATED_FROM_S and levels_db.std(axis=1).min() > _LIVELY_DB
+    if lively and np.corrcoef(levels_db)[0, 1] < _UNRELATED:
+        return "its channels do not hear the same sounds at the same time: are they two recorders?"
+    return None
+
+
+def _correlation(long: Floats, short: Floats) -> Floats:
+    """At each shift where `short` lies within `long`."""
+    size = fft.next_fast_len(len(long), real=True)
+    products: Floats = fft.irfft(fft.rfft(long, size) * fft.rfft(short, size).conj(), size)
+    return products[: len(long) - len(short) + 1]
+
+
+def one_microphone(
+    signal: Signal, centres: Sequence[int], widest_s: float, top_hz: float
+) -> str | None:
+    """Two microphones differ in the room's echoes, and in their background noise.
+
+    A talker straight ahead in a dry room gives both the same sound, but not the same background.
+    """
+    hz = _SPECTRA.frequencies_hz(RATE_HZ)
+    band = (hz > _BAND_HZ[0]) & (hz < min(_BAND_HZ[1], top_hz))
+    diffuse = 1 - np.sinc(2 * hz[band] * widest_s) ** 2
+    excerpts = [
+        _SPECTRA.frames(signal, frame - _SPECTRA_FRAMES, frame + _SPECTRA_FRAMES)[..., band]
+        for frame in (centre // _SPECTRA.hop for centre in centres)
+    ]
+    spectra = np.concatenate(excerpts, axis=1).astype(complex)
+    powers = np.sum(np.abs(spectra) ** 2, axis=2).prod(axis=0)
+    order = np.argsort(powers)[np.count_nonzero(powers == 0) :]
+    if (tenth := len(order) // 10) < 5:
+        return None
+    loud, quiet = (_likeness(spectra[:, frames]) for frames in (order[-tenth:], order[:tenth]))
+    difference_db = 10 * np.log10(max(np.median((1 - loud**2) / diffuse), 1e-12))
+    if difference_db < _ONE_SOUND_DB and np.median(quiet) > _ONE_BACKGROUND:
+        return "its channels are nearly duplicates of one microphone: was it recorded in mono?"
+    return None
+
+
+def _likeness(spectra: Complexes) -> Floats:
+    """Each bin's correlation at no delay, whatever the gain and the polarity."""
+    scale = np.linalg.norm(spectra, axis=1).prod(axis=0)
+    cross = np.sum(spectra[0] * spectra[1].conj(), axis=0)
+    likeness: Floats = np.abs(cross.real) / np.maximum(scale, np.finfo(float).tiny)
+    return likeness
