@@ -12,9 +12,22 @@ from msgspec import structs
 from dalas.cli.options import force_option, json_option
 from dalas_sim.options import SceneName, SceneOptions, without_unit
 
-_LISTS = {"room": "X,Y,Z", "at": "X,Y,Z", "speaker_height": "Z|LOW,HIGH", "rates_hz": "HZ,..."}
-_PATHS = {"layout": "NETWORK", "speech": "DIR", "rirs": "FILE"}
-_REPEATED = ("at", "rirs")
+_LISTS = {
+    "room": "X,Y,Z",
+    "at": "X,Y,Z",
+    "speaker_height": "Z|LOW,HIGH",
+    "rates_hz": "HZ,...",
+    "facing_deg": "DEG,...",
+    "dropout_s": "S|LOW,HIGH",
+}
+_TEXTS = {
+    "layout": "NETWORK",
+    "speech": "DIR",
+    "rirs": "FILE",
+    "noises": "KIND,...",
+    "noise_files": "FILE|DIR",
+}
+_REPEATED = ("at", "rirs", "noises")
 
 
 def _numbers(text: str) -> int | float | list[int | float]:
@@ -33,19 +46,19 @@ def _numbers(text: str) -> int | float | list[int | float]:
 def _option(field: structs.FieldInfo) -> click.Option:
     name, default = field.name, field.default
     flags = [f"--{form.replace('_', '-')}" for form in dict.fromkeys([without_unit(name), name])]
-    about = get_args(field.type)[1].description.replace("`", "")
+    about = get_args(field.type)[-1].description.replace("`", "")
     if isinstance(default, bool):
-        return click.Option([*flags, name], is_flag=True, default=None, help=about)
+        return click.Option([f"--{name}/--no-{name}", name], default=None, help=about)
     if name in _REPEATED:
         about += " Repeatable."
-    elif default not in (None, 0):
+    elif default not in (None, 0, ()):
         values = default if isinstance(default, tuple) else [default]
         about += f" [default: {','.join(str(value).removesuffix('.0') for value in values)}]"
-    kind: Any = str if name in _PATHS else _numbers
+    kind: Any = str if name in _TEXTS else _numbers
     return click.Option(
         [*flags, name],
         type=click.Choice(get_args(SceneName)) if name == "scene" else kind,
-        metavar=None if name == "scene" else (_LISTS | _PATHS).get(name, "N"),
+        metavar=None if name == "scene" else (_LISTS | _TEXTS).get(name, "N"),
         multiple=name in _REPEATED,
         help=about,
     )
@@ -59,6 +72,7 @@ def simulate(out: Path, force: bool, as_json: bool, **given: Any) -> None:
     """Simulate a room: network.toml, one WAV per node, and truth/.
 
     Lengths are in metres. With no options, this is the paper's room: 12 pairs, a man and a woman.
+    `--scene meeting` is four people who talk round a table with five small recorders on it.
     """
     from dalas_sim.options import scene_options
 
@@ -77,7 +91,17 @@ def simulate(out: Path, force: bool, as_json: bool, **given: Any) -> None:
     if scene.measured_t60_s is not None:
         asked = "" if options.rirs else f"{options.t60:g} s asked, "
         click.echo(f"T60: {asked}{scene.measured_t60_s:.2f} s measured.")
-    for speaker in speakers:
-        verb = "stands at" if speaker.path is None else "walks from"
-        place = ", ".join(f"{value:.2f}" for value in speaker.position)
-        click.echo(f"{speaker.id} {verb} ({place}) m, nearest to {speaker.node}.")
+    for index, speaker in enumerate(speakers):
+        verb = "sits at" if options.table else "stands at"
+        if len(scene.motions[index].places) > 1:
+            verb = "walks from" if index < options.walkers else "changes seats from"
+        click.echo(f"{speaker.id} {verb} {_place(speaker.position)}, nearest to {speaker.node}.")
+    for noise in scene.truth.noises:
+        click.echo(f"{noise.id} is {noise.kind} at {_place(noise.position)}.")
+    for fault in scene.faults:
+        what = f"is {fault.kind}" if fault.lost_s is None else f"loses {fault.lost_s:.3f} s"
+        click.echo(f"{fault.node} {what} from {fault.at_s:.2f} s.")
+
+
+def _place(position_m: tuple[float, float, float]) -> str:
+    return "({:.2f}, {:.2f}, {:.2f}) m".format(*position_m)

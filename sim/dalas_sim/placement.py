@@ -87,6 +87,16 @@ def misplaced(pairs_m: Floats, room: Room, options: SceneOptions, rng: Generator
 
 def speaker_positions(room: Room, mics_m: Floats, options: SceneOptions, rng: Generator) -> Floats:
     """(speaker, 3): those given, then the rest at random and on no grid."""
+    placed = given_positions(room, mics_m, options)
+    while len(placed) < options.speakers:
+        if options.gap and len(placed) < 2:
+            placed = _couple(room, mics_m, placed, options.gap, rng)
+        else:
+            placed = np.vstack([placed, free_spot(room, mics_m, placed, rng)])
+    return placed
+
+
+def given_positions(room: Room, mics_m: Floats, options: SceneOptions) -> Floats:
     far_corner = np.add(room.origin_m, room.size_m)
     placed = np.reshape(options.at, (-1, 3)).astype(float)
     for given, point in zip(options.at, placed, strict=True):
@@ -97,29 +107,30 @@ def speaker_positions(room: Room, mics_m: Floats, options: SceneOptions, rng: Ge
             )
         if distances_m(point, mics_m).min() < _NEAREST_MIC_M:
             raise InputError(f"at = {given}: is within {_NEAREST_MIC_M:g} m of a microphone")
-    while len(placed) < options.speakers:
-        if options.gap and len(placed) < 2:
-            placed = _couple(room, mics_m, placed, options.gap, rng)
-        else:
-            placed = np.vstack([placed, free_spot(room, mics_m, placed, rng)])
     return placed
 
 
 def free_spot(room: Room, mics_m: Floats, taken_m: Floats, rng: Generator) -> Floats:
     """A random point with elbow room or, in a crowd, with as much as can be had."""
-    spots = _spots(room, rng)
+    return roomiest(random_spots(room, rng), mics_m, taken_m)
+
+
+def roomiest(
+    spots: Floats, mics_m: Floats, taken_m: Floats, enough_m: float = _ELBOW_ROOM_M
+) -> Floats:
+    """The first of these points that is far enough from all else or, failing that, the farthest."""
     clearance = distances_m(spots, mics_m).min(-1) * 3  # A microphone may be a third as far.
     if len(taken_m):
         flat = np.array([1, 1, 0])
         clearance = np.minimum(clearance, distances_m(spots * flat, taken_m * flat).min(-1))
-    return np.asarray(spots[np.minimum(clearance, _ELBOW_ROOM_M).argmax()])
+    return np.asarray(spots[np.minimum(clearance, enough_m).argmax()])
 
 
 def walk_from(
     start_m: Floats, room: Room, mics_m: Floats, others_m: Floats, speed: float, rng: Generator
 ) -> Walk:
     """A level walk of about _WALK_M that keeps clear of microphones and of people standing."""
-    ends = _spots(room, rng)[: _DRAWS // 10]
+    ends = random_spots(room, rng)[: _DRAWS // 10]
     ends[:, 2] = start_m[2]
     lengths = np.linalg.norm(ends - start_m, axis=-1)
     routes = start_m + np.linspace(0.1, 1, 40)[:, None, None] * (ends - start_m)
@@ -130,7 +141,7 @@ def walk_from(
 
 def _couple(room: Room, mics_m: Floats, placed: Floats, gap_m: float, rng: Generator) -> Floats:
     """The first two speakers, `gap_m` apart on the floor plan."""
-    firsts, seconds = _spots(room, rng), _spots(room, rng)
+    firsts, seconds = random_spots(room, rng), random_spots(room, rng)
     if len(placed):
         firsts[:] = placed[0]
     bearings = rng.uniform(0, 2 * np.pi, _DRAWS)
@@ -144,7 +155,7 @@ def _couple(room: Room, mics_m: Floats, placed: Floats, gap_m: float, rng: Gener
     return np.asarray(couples[np.minimum(clearance, _ELBOW_ROOM_M).argmax()])
 
 
-def _spots(room: Room, rng: Generator) -> Floats:
+def random_spots(room: Room, rng: Generator) -> Floats:
     corner, size = np.array(room.origin_m[:2]), np.array(room.size_m[:2])
     margin = np.minimum(_ELBOW_ROOM_M, size / 3)
     low, high = room.height_m

@@ -47,7 +47,7 @@ class Quality:
     recognised: bool = True  # False: no alignment was found, so the figures are those of chance.
 
 
-# Silence has no SDR. It counts as little more than chance, so that erasing a hard turn does not pay.
+# Silence has no SDR. It counts as about chance, so that erasing a hard turn does not pay.
 _SILENT_TURN = Quality(None, -15.0, 0.0, recognised=False)
 
 
@@ -84,7 +84,8 @@ class References:
         None if the signal is silent in all of them.
         """
         dry, signal = self._dry[speaker], signal.at_rate(RATE_HZ)
-        turns = _turns(dry)
+        if not (turns := _turns(dry)):
+            return self.quality(speaker, signal)
         lags = delays(dry, self._starts[speaker], signal, np.sum(turns, axis=1) // 2).round()
         qualities = []
         for (start, stop), lag in zip(turns, lags.astype(int).tolist(), strict=True):
@@ -160,13 +161,13 @@ def mean(values: Iterable[float | None]) -> float | None:
 
 
 def _turns(dry: Signal) -> list[tuple[int, int]]:
-    """The spans in which someone who moves is scored: all of the signal, if no turn is long."""
+    """The spans in which someone who moves is scored. There are none if no turn is long enough."""
     pieces: list[tuple[int, int]] = []
     for start_s, stop_s in speech_turns(dry):
         if stop_s - start_s >= _TURN_S[0]:
             edges_s = np.linspace(start_s, stop_s, math.ceil((stop_s - start_s) / _TURN_S[1]) + 1)
             pieces += pairwise(round(edge_s * RATE_HZ) for edge_s in edges_s)
-    return pieces[:: math.ceil(len(pieces) / _MOST_TURNS)] if pieces else [(0, dry.length)]
+    return pieces[:: math.ceil(len(pieces) / _MOST_TURNS)] if pieces else []
 
 
 def _syllable_powers(signal: Signal) -> Floats:

@@ -7,16 +7,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from numpy.random import Generator
 
-from dalas_dsp.arrays import Floats
+from dalas_dsp.arrays import Complexes, Floats
 from dalas_dsp.audio_files import pcm16
-from dalas_dsp.signals import Signal
+from dalas_dsp.signals import ArraySignal, Signal
 from dalas_protocol.clock import RATE_HZ, Clock
+from dalas_sim.faults import spliced
+from dalas_sim.filters import FREQUENCIES_HZ, Filtered
+from dalas_sim.options import SceneOptions
 from dalas_sim.sources import Source, sampled
 
 _BLOCK = 1 << 17
+_OCTAVES_HZ = (125, 250, 500, 1000, 2000, 4000, 7000)  # Mismatch is drawn anew at each.
 
 
 class Sound(Signal):
@@ -33,6 +40,38 @@ class Sound(Signal):
         return total
 
 
+@dataclass(frozen=True)
+class Microphones:
+    """A node's pair. `rows` says which of the sources' microphones they are.
+
+    `moved` is the sample from which they are other rows, and `responses` how they differ from
+    ideal ones, as (2, FREQUENCIES_HZ).
+    """
+
+    rows: slice
+    moved: tuple[int, slice] | None = None
+    responses: Complexes | None = None
+
+    def sound(self, sources: Sequence[Source], length: int) -> Signal:
+        sound: Signal = Sound(sources, self.rows, length)
+        if self.moved is not None:
+            sound = spliced(sound, Sound(sources, self.moved[1], length), self.moved[0])
+        return sound if self.responses is None else Filtered(sound, self.responses)
+
+
+def mismatch(options: SceneOptions, rng: Generator) -> Complexes | None:
+    """Smooth random responses for a pair, or None if its microphones are to be alike."""
+    if not (options.phase_mismatch_deg or options.gain_mismatch_db):
+        return None
+    phases, gains = rng.standard_normal((2, len(_OCTAVES_HZ)))
+    nepers = gains * options.gain_mismatch_db * math.log(10) / 20
+    radians = [0, *phases * math.radians(options.phase_mismatch_deg), 0]  # Real at both ends.
+    ratio = np.interp(FREQUENCIES_HZ, _OCTAVES_HZ, nepers) + 1j * np.interp(
+        FREQUENCIES_HZ, [0, *_OCTAVES_HZ, RATE_HZ / 2], radians
+    )
+    return np.exp(np.outer([-0.5, 0.5], ratio))
+
+
 class Reclocked(Signal):
     """A signal in the room's time, as a recorder with this clock samples it."""
 
@@ -46,6 +85,21 @@ class Reclocked(Signal):
             return self._source.read(start, stop)
         local_s = np.arange(start, stop) / self.rate_hz
         return sampled(self._source, self._clock.to_network(local_s) * self.rate_hz)
+
+
+class Remembered(Signal):
+    """A recording that is computed whole when it is first read, and then kept."""
+
+    def __init__(self, source: Signal) -> None:
+        self._source = source
+        self.rate_hz, self.channels, self.length = source.rate_hz, source.channels, source.length
+
+    @cached_property
+    def kept(self) -> Signal:
+        return ArraySignal(pcm16(self._source.read()), self.rate_hz)
+
+    def stored(self, start: int, stop: int) -> Floats:
+        return self.kept.stored(start, stop)
 
 
 class Recording(Signal):

@@ -26,6 +26,14 @@ _TAIL = RATE_HZ // 20  # Taps in which that filter rings out.
 _ROLL_OFF = 0.9  # The share of the band that is flat.
 _MAX_ORDER = 150  # 4.5 million images.
 _SPEECH_BAND_HZ = (200, 4000)
+_ECHOES_PER_S = 16_000  # One a sample is as dense as reverberation can be heard to be.
+_SHADOW, _SHADOW_CORNER_HZ = 0.95, 600
+
+
+def head_shadow(frequencies_hz: Floats) -> Floats:
+    """The share of the amplitude that is gone straight behind a mouth: 3 dB at 250 Hz, 8 dB at
+    1 kHz and 15 dB at 4 kHz. At an angle θ from straight ahead, (1 - cos θ) / 2 of that is gone."""
+    return _SHADOW * frequencies_hz / (frequencies_hz + _SHADOW_CORNER_HZ)
 
 
 @dataclass(frozen=True)
@@ -54,20 +62,65 @@ class Shoebox:
         images_m, gains, orders = self._images(source_m - self.room.origin_m)
         if not direct:
             gains = gains * (orders > 0)
-        size = self._taps * _OVERSAMPLING
-        steps_per_m = np.float32(RATE_HZ * _OVERSAMPLING / self.sound_speed)
         responses = np.empty((len(mics_m), self._taps), np.float32)
         for response, mic_m in zip(responses, mics_m - self.room.origin_m, strict=True):
             ranges_m = np.sqrt(((images_m - mic_m.astype(np.float32)[:, None]) ** 2).sum(0))
-            steps = ranges_m * steps_per_m
-            whole = np.floor(steps)
-            heights = gains / ranges_m
-            late, index = heights * (steps - whole), whole.astype(np.intp)
-            fine = np.bincount(index, heights - late, size)
-            fine[1:] += np.bincount(index, late, size - 1)
-            spectrum = fft.rfft(fine.astype(np.float32))[: len(self._shaping)]
-            response[:] = fft.irfft(spectrum * self._shaping, self._taps)
+            response[:] = fft.irfft(self._spectrum(ranges_m, gains), self._taps)
         return responses
+
+    def mouth_responses(
+        self, mouth_m: Floats, heading: float | None, mics_m: Floats, *, direct: bool = True
+    ) -> Floats:
+        """Likewise from a mouth that faces `heading`, in radians, or radiates evenly if that is
+        None. Late echoes are thinned, so this is quick enough to follow someone who moves."""
+        mirrors, shifts_m, gains, orders = self._thinned_images
+        if not direct:
+            gains = gains * (orders > 0)
+        images_m = mirrors * (mouth_m - self.room.origin_m).astype(np.float32)[:, None] + shifts_m
+        shadow = head_shadow(fft.rfftfreq(self._taps, 1 / RATE_HZ)).astype(np.float32)
+        responses = np.empty((len(mics_m), self._taps), np.float32)
+        for response, mic_m in zip(responses, mics_m - self.room.origin_m, strict=True):
+            rays_m = mic_m.astype(np.float32)[:, None] - images_m
+            ranges_m = np.sqrt((rays_m**2).sum(0))
+            spectrum = self._spectrum(ranges_m, gains)
+            if heading is not None:  # An image faces the mirrored way.
+                behind = behindness(rays_m * mirrors / ranges_m, heading)
+                spectrum -= shadow * self._spectrum(ranges_m, gains * behind)
+            response[:] = fft.irfft(spectrum, self._taps)
+        return responses
+
+    def _spectrum(self, ranges_m: Floats, gains: Floats) -> Complexes:
+        """Of the impulses that arrive from these ranges."""
+        size = self._taps * _OVERSAMPLING
+        steps = ranges_m * np.float32(RATE_HZ * _OVERSAMPLING / self.sound_speed)
+        whole = np.floor(steps)
+        heights = gains / ranges_m
+        late, index = heights * (steps - whole), whole.astype(np.intp)
+        fine = np.bincount(index, heights - late, size)
+        fine[1:] += np.bincount(index, late, size - 1)
+        return np.asarray(fft.rfft(fine.astype(np.float32))[: len(self._shaping)] * self._shaping)
+
+    @cached_property
+    def _thinned_images(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """Mirrors and shifts (3, image) that take any source to its images; gains; and orders.
+
+        Where echoes come faster than _ECHOES_PER_S, a random few stand for the energy of all.
+        """
+        size = np.array(self.room.size_m, np.float32)[:, None]
+        images_m, gains, orders = self._images(size[:, 0] / 2)
+        mirrors = 1 - 2 * (np.floor(images_m / size) % 2)
+        ranges_m = np.linalg.norm(images_m - size / 2, axis=0)
+        per_s = 4 * np.pi * ranges_m**2 * self.sound_speed / size.prod()
+        stands_for = np.maximum(per_s / _ECHOES_PER_S, 1)
+        kept = np.random.default_rng(0).random(len(gains)) * stands_for < 1
+        kept &= ranges_m <= self.sound_speed * self.t60_s + 1e-3
+        shifts_m = images_m - mirrors * size / 2
+        return (
+            np.ascontiguousarray(mirrors[:, kept]),
+            np.ascontiguousarray(shifts_m[:, kept]),
+            (gains * np.sqrt(stands_for))[kept],
+            orders[kept],
+        )
 
     def _images(self, source_m: Floats) -> tuple[Floats, Floats, Floats]:
         """Positions (3, image), gains and reflection orders of the images within earshot."""
@@ -107,6 +160,11 @@ class Shoebox:
         delay = np.exp(-2j * np.pi * cycles * LEAD)
         shaping = high_pass * low_pass * delay / np.sinc(cycles / _OVERSAMPLING) ** 2
         return np.asarray(shaping, np.complex64)
+
+
+def behindness(directions: Floats, heading: float | Floats) -> Floats:
+    """(1 - cos θ) / 2, for unit vectors (3, ...) at θ from a level heading."""
+    return np.asarray((1 - directions[0] * np.cos(heading) - directions[1] * np.sin(heading)) / 2)
 
 
 def measured_responses(path: str, mic_count: int) -> Floats:

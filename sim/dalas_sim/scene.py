@@ -4,40 +4,43 @@ from __future__ import annotations
 
 import math
 import os
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
-from numpy.random import Generator
 
 from dalas_coordinator.result_files import write_json
 from dalas_dsp.arrays import Floats
-from dalas_dsp.audio_files import pcm16, write_wav
-from dalas_dsp.errors import InputError
+from dalas_dsp.audio_files import write_wav
 from dalas_dsp.folders import new_folder
-from dalas_dsp.signals import ArraySignal, Signal
+from dalas_dsp.outputs import SCENE
+from dalas_dsp.signals import Signal
 from dalas_protocol.clock import RATE_HZ, Clock
 from dalas_protocol.geometry import distances_m
 from dalas_protocol.network import Network, NodeSpec
 from dalas_protocol.network_file import load_network, network_toml
 from dalas_protocol.settings import resolve_settings
 from dalas_sim import placement
+from dalas_sim.faults import Fault, plan_faults, spoilt
+from dalas_sim.motion import Motion
 from dalas_sim.options import SceneOptions
-from dalas_sim.recorders import Reclocked, Recording, Sound
-from dalas_sim.room import LEAD, Shoebox, measured_responses, measured_t60_s
-from dalas_sim.sources import Source, Still, Walker, fan_noise, mains_hum
-from dalas_sim.speech import VOICE_RMS, Playback, dry_speech
+from dalas_sim.recorders import Microphones, Reclocked, Recording, Remembered, mismatch
+from dalas_sim.room import Shoebox, measured_t60_s
+from dalas_sim.seating import Seating
+from dalas_sim.seeds import rng_for, seed_for
+from dalas_sim.sources import Source, Still
+from dalas_sim.speech import VOICE_RMS, dry_speech
+from dalas_sim.staging import staged_clatter, staged_voices, steady_noises
+from dalas_sim.table import table_in
 from dalas_sim.truth import Account, Talker, speech_turns
 from dalas_sim.truth_files import write_truth
 
 _IN_MEMORY_BYTES = 200e6  # Larger recordings are computed whenever they are read.
 _PEAK = 0.6  # Of full scale, were all sources to peak at once.
-_PATH_STEP_S = 0.1
 _EMPTY_ROOM_GAIN = 0.25  # Where nobody speaks, levels refer to someone 2 m away.
-_STREAMS = ("speech", "seats", "walks", "layout", "clocks", "fan", "hum", "sensors")
 
 
 @dataclass(frozen=True)
@@ -47,17 +50,22 @@ class Scene:
     options: SceneOptions
     network: Network
     truth: Account
-    mics_m: Floats  # (node, 2, 3): where the microphones really are.
+    mics_m: Floats  # (node, 2, 3): where the microphones really are, at the start.
     clocks: tuple[Clock, ...]
     measured_t60_s: float | None  # None for a room without echoes.
-    sources: tuple[Source, ...] = field(repr=False)  # The speakers, then any fan and hum.
+    sources: tuple[Source, ...] = field(repr=False)  # The speakers, then any noises.
     gain: float = field(repr=False)
-    synchronous: tuple[Signal, ...] = field(repr=False)  # The recordings, had clocks been perfect.
+    synchronous: tuple[Signal, ...] = field(
+        repr=False
+    )  # The recordings, had recorders been perfect.
+    faults: tuple[Fault, ...]
+    motions: tuple[Motion, ...] = field(repr=False)  # Each speaker's place and heading over time.
+    microphones: tuple[Microphones, ...] = field(repr=False)
 
     def image(self, speaker: int, node: int) -> Signal:
         """What a node's two microphones hear of one speaker alone, in the network's time."""
         source = self.sources[speaker]
-        sound = Sound([source], slice(2 * node, 2 * node + 2), source.dry.length)
+        sound = self.microphones[node].sound([source], source.dry.length)
         return sound.mixed(self.gain * np.eye(2))
 
     def describe(self) -> dict[str, Any]:
@@ -72,6 +80,10 @@ class Scene:
                     self.network.nodes, self.mics_m, self.clocks, strict=True
                 )
             ],
+            "faults": [
+                {key: value for key, value in asdict(fault).items() if value is not None}
+                for fault in self.faults
+            ],
             "versions": {
                 name: version(name) for name in ("dalas-wasn", "numpy", "pyroomacoustics")
             },
@@ -80,11 +92,7 @@ class Scene:
     def write(self, folder: str | os.PathLike[str], *, force: bool = False) -> Path:
         """Write network.toml, a WAV per node and truth/. Returns the network file's path."""
         names = [f"n{number:02}.wav" for number in range(1, len(self.network.nodes) + 1)]
-        if force and not Path(folder, "truth", "scene.json").exists():
-            for name in ("network.toml", "truth", *names):
-                if (path := Path(folder, name)).exists():
-                    raise InputError(f"{path}: is not part of an earlier scene; use another folder")
-        with new_folder(folder, force=force) as staged:
+        with new_folder(folder, SCENE, force=force) as staged:
             nodes = []
             for name, node in zip(names, self.network.nodes, strict=True):
                 assert isinstance(node.audio, Signal)
@@ -99,115 +107,120 @@ class Scene:
 
 def build_scene(options: SceneOptions) -> Scene:
     layout = _layout(options)
-    pairs_m = placement.misplaced(layout.mics_m, layout.room, options, _rng(options, "layout"))
-    mics_m = pairs_m.reshape(-1, 3)
+    pairs_m = placement.misplaced(layout.mics_m, layout.room, options, rng_for(options, "layout"))
     length = round(options.duration_s * RATE_HZ)
     box = Shoebox(
         layout.room,
         0.0 if options.rirs else options.t60,
         resolve_settings([layout.settings]).sound_speed,
     )
-    positions_m = placement.speaker_positions(layout.room, mics_m, options, _rng(options, "seats"))
-    voices = _voices(options, box, mics_m, positions_m, length)
-    level = VOICE_RMS * math.sqrt(
-        np.mean([voice.mean_gain for voice in voices] or [_EMPTY_ROOM_GAIN])
+    seating = Seating(layout.room, pairs_m.reshape(-1, 3), options, rng_for(options, "seats"))
+    clocks = _clocks(options, len(pairs_m))
+    faults = plan_faults(
+        options, layout, pairs_m, clocks, seating.speakers_m, rng_for(options, "faults")
     )
-    sources = (*voices, *_noises(options, box, mics_m, positions_m, level, length))
+    microphones, mics_m = _microphones(options, layout, pairs_m, faults)
+    at_first = slice(2 * len(pairs_m))  # Levels refer to these, wherever a pair is moved later.
+
+    speech = dry_speech(options, length, rng_for(options, "speech"))
+    turns = [speech_turns(dry) for dry in speech]
+    voices, motions = staged_voices(options, box, mics_m, seating, speech, turns)
+    voice_gains = np.array(
+        [voice.mean_gains[at_first] for voice in voices]
+        or [np.full(at_first.stop, _EMPTY_ROOM_GAIN)]
+    )
+    level = VOICE_RMS * math.sqrt(voice_gains.mean(dtype=float))
+
+    def at_level(source: Still, dry_rms: float, level_db: float) -> Source:
+        heard_rms = dry_rms * math.sqrt(source.gains[at_first].mean())
+        return Still(source.dry, source.responses * (level * 10 ** (level_db / 20) / heard_rms))
+
+    steady = steady_noises(options, box, mics_m, seating, length)
+    noises = staged_clatter(options, box, mics_m, seating, length)
+    sources = (
+        *voices,
+        *(at_level(source, 1, level_db) for source, level_db in steady),
+        *(at_level(source, VOICE_RMS, options.noise_db) for source, _ in noises),
+    )
     noise_rms = level * 10 ** (-options.snr_db / 20)
     gain = _gain(sources, level, noise_rms * math.sqrt(max(options.rates_hz) / RATE_HZ))
+    gain /= max(1 if m.responses is None else np.abs(m.responses).max() for m in microphones)
+    speaker_rms = gain * VOICE_RMS * np.sqrt(voice_gains.mean(0).reshape(-1, 2).mean(1))
 
     def recorded(signal: Signal, number: int) -> Signal:
-        return Recording(signal, noise_rms, gain, [options.seed, _STREAMS.index("sensors"), number])
+        return Recording(signal, noise_rms, gain, [*seed_for(options, "sensors"), number])
 
-    clocks = _clocks(options, len(pairs_m))
-    small = 2 * len(mics_m) * options.duration_s * max(options.rates_hz) <= _IN_MEMORY_BYTES
+    small = 4 * len(pairs_m) * options.duration_s * max(options.rates_hz) <= _IN_MEMORY_BYTES
     nodes, room_time = [], []
     for index, (node, clock) in enumerate(zip(layout.nodes, clocks, strict=True)):
-        sound = Sound(sources, slice(2 * index, 2 * index + 2), length)
+        sound = microphones[index].sound(sources, length)
         rate_hz = options.rates_hz[index % len(options.rates_hz)]
         audio = recorded(Reclocked(sound, clock).at_rate(rate_hz), index)
-        audio = _in_memory(audio) if small else audio
+        perfect = recorded(sound, index)
+        if small:
+            audio, perfect = Remembered(audio).kept, Remembered(perfect)
+        room_time.append(audio if (clock, rate_hz) == (Clock(), RATE_HZ) else perfect)
+        own = [fault for fault in faults if fault.node == node.id]
+        audio = spoilt(audio, own, clock, speaker_rms[index] * 10 ** (options.gate_db / 20))
         nodes.append(NodeSpec(node.id, node.mics_m, audio))
-        room_time.append(
-            audio if (clock, rate_hz) == (Clock(), RATE_HZ) else recorded(sound, index)
-        )
 
     talkers = []
-    for number, (voice, position_m) in enumerate(zip(voices, positions_m, strict=True), start=1):
-        nearest, channel = divmod(int(distances_m(position_m, mics_m).argmin()), 2)
+    for index, (dry, position_m) in enumerate(zip(speech, seating.speakers_m, strict=True)):
+        nearest, channel = divmod(int(distances_m(position_m, seating.mics_m).argmin()), 2)
         talkers.append(
             Talker(
-                f"s{number}",
+                f"s{index + 1}",
                 tuple(position_m.tolist()),
-                _path(voice),
-                voice.dry.mixed([[_PEAK / np.abs(voice.dry.clip).max()]]),
+                motions[index].path(dry.duration_s),
+                dry.mixed([[_PEAK / np.abs(dry.clip).max()]]),
                 room_time[nearest].mixed(np.eye(2)[[channel]]),
                 nodes[nearest].id,
             )
         )
-    turns = {talker.id: speech_turns(v.dry) for talker, v in zip(talkers, voices, strict=True)}
+    spoken = {talker.id: own for talker, own in zip(talkers, turns, strict=True)}
     return Scene(
         options,
         replace(layout, nodes=tuple(nodes)),
-        Account(tuple(talkers), turns),
+        Account(tuple(talkers), spoken, noises=tuple(noise for _, noise in noises)),
         pairs_m,
         clocks,
-        _t60_s(options, box, mics_m, voices),
+        _t60_s(options, box, seating.mics_m, voices),
         sources,
         gain,
         tuple(room_time),
+        faults,
+        tuple(motions),
+        microphones,
     )
-
-
-def _rng(options: SceneOptions, stream: str) -> Generator:
-    """Each kind of draw has its own stream, so changing one option leaves the rest as it was."""
-    return np.random.default_rng([options.seed, _STREAMS.index(stream)])
 
 
 def _layout(options: SceneOptions) -> Network:
     if options.layout is not None:
         return load_network(options.layout)
     room = placement.room_of(options)
-    pairs = enumerate(placement.wall_pairs(options).tolist(), start=1)
+    if options.table:
+        pairs_m = table_in(room, options).pairs_m(options, rng_for(options, "table"))
+    else:
+        pairs_m = placement.wall_pairs(options)
+    pairs = enumerate(pairs_m.tolist(), start=1)
     return Network(room, tuple(NodeSpec(f"n{n:02}", (tuple(a), tuple(b))) for n, (a, b) in pairs))
 
 
-def _voices(
-    options: SceneOptions, box: Shoebox, mics_m: Floats, positions_m: Floats, length: int
-) -> list[Source]:
-    voices: list[Source] = []
-    rng, standing_m = _rng(options, "walks"), positions_m[options.walkers :]
-    for index, dry in enumerate(dry_speech(options, length, _rng(options, "speech"))):
-        here_m = positions_m[index]
-        if options.rirs:
-            voices.append(Still(dry, measured_responses(options.rirs[index], len(mics_m))))
-        elif index < options.walkers:
-            walk = placement.walk_from(
-                here_m, box.room, mics_m, standing_m, options.walk_speed, rng
-            )
-            voices.append(Walker(dry, walk, box, mics_m))
-        else:
-            voices.append(Still(dry, box.responses(here_m, mics_m)))
-    return voices
-
-
-def _noises(
-    options: SceneOptions, box: Shoebox, mics_m: Floats, taken_m: Floats, level: float, length: int
-) -> list[Source]:
-    def steady(loop: Floats, responses: Floats, level_db: float) -> Source:
-        source = Still(Playback(loop, [(0, length)], length), responses)
-        scale = level * 10 ** (level_db / 20) / math.sqrt(source.mean_gain)
-        return Still(source.dry, responses * scale)
-
-    noises = []
-    if options.fan_db is not None:
-        rng = _rng(options, "fan")
-        spot_m = placement.free_spot(box.room, mics_m, taken_m, rng)
-        noises.append(steady(fan_noise(rng), box.responses(spot_m, mics_m), options.fan_db))
-    if options.hum_db is not None:  # It is electrical: the same in every channel.
-        wires = np.tile(np.eye(LEAD + 1, dtype=np.float32)[LEAD], (len(mics_m), 1))
-        noises.append(steady(mains_hum(_rng(options, "hum")), wires, options.hum_db))
-    return noises
+def _microphones(
+    options: SceneOptions, layout: Network, pairs_m: Floats, faults: tuple[Fault, ...]
+) -> tuple[tuple[Microphones, ...], Floats]:
+    """Each node's pair, and every point (mic, 3) at which a microphone ever lies."""
+    mics_m, rng = pairs_m.reshape(-1, 3), rng_for(options, "mismatch")
+    moves = {}
+    for fault in faults:
+        if fault.mics is not None:
+            moves[fault.node] = round(fault.at_s * RATE_HZ), slice(len(mics_m), len(mics_m) + 2)
+            mics_m = np.vstack([mics_m, fault.mics])
+    microphones = tuple(
+        Microphones(slice(2 * index, 2 * index + 2), moves.get(node.id), mismatch(options, rng))
+        for index, node in enumerate(layout.nodes)
+    )
+    return microphones, mics_m
 
 
 def _gain(sources: tuple[Source, ...], level: float, noise_rms: float) -> float:
@@ -217,22 +230,10 @@ def _gain(sources: tuple[Source, ...], level: float, noise_rms: float) -> float:
 
 
 def _clocks(options: SceneOptions, count: int) -> tuple[Clock, ...]:
-    offsets, drifts = _rng(options, "clocks").random((2, count))
+    offsets, drifts = rng_for(options, "clocks").random((2, count))
     offsets_s = (offsets - offsets.min()) * options.offset_s
     drifts = (2 * drifts - 1) * options.drift_ppm * 1e-6 + 0.0
     return tuple(map(Clock, offsets_s.tolist(), drifts.tolist()))
-
-
-def _in_memory(signal: Signal) -> Signal:
-    return ArraySignal(pcm16(signal.read()), signal.rate_hz)
-
-
-def _path(voice: Source) -> Floats | None:
-    if not isinstance(voice, Walker):
-        return None
-    duration_s = voice.dry.duration_s
-    times_s = np.linspace(0, duration_s, math.ceil(duration_s / _PATH_STEP_S) + 1)
-    return np.column_stack([times_s, voice.walk.point_m(voice.walk.progress(times_s))])
 
 
 def _t60_s(
@@ -241,7 +242,7 @@ def _t60_s(
     if not (options.t60 or options.rirs):
         return None
     for voice in voices:
-        if isinstance(voice, Still):
+        if isinstance(voice, Still) and not options.directional:
             return measured_t60_s(voice.responses[:24])
-    spot_m = placement.free_spot(box.room, mics_m, np.empty((0, 3)), _rng(options, "seats"))
+    spot_m = placement.free_spot(box.room, mics_m, np.empty((0, 3)), rng_for(options, "seats"))
     return measured_t60_s(box.responses(spot_m, mics_m[:24]))

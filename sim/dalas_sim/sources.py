@@ -8,22 +8,22 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
-from numpy.random import Generator
-from scipy import fft
 
 from dalas_dsp.arrays import Floats
-from dalas_dsp.signals import Signal
+from dalas_dsp.signals import Signal, spans
 from dalas_protocol.clock import RATE_HZ
 from dalas_protocol.geometry import distances_m
+from dalas_sim.filters import FREQUENCIES_HZ, Filtered, convolved
+from dalas_sim.motion import Motion
 from dalas_sim.placement import Walk
-from dalas_sim.room import LEAD, Shoebox, power_gains
+from dalas_sim.room import LEAD, Shoebox, behindness, head_shadow, power_gains
 from dalas_sim.speech import Playback
 
 _OVERSAMPLING = 8  # Linear interpolation between such samples errs by -46 dB at 4 kHz.
 _WAYPOINT_M = 0.1  # A walker's echoes are computed this often, and cross-faded.
-_FAN_PERIOD = 1 << 20  # 65 s: longer than any offset between recorders that is searched for.
-_FAN_CORNER_HZ = 400
-_MAINS_HZ = 50
+_SNAPSHOT_S = 0.5  # The echoes of someone who only sways are computed this often.
+_POSE_STEP = 64  # Samples between the poses from which the direct sound is interpolated.
+_NEAREST_M = 0.05  # A mouth that sways into a microphone gets no louder than at this range.
 
 
 class Source(Protocol):
@@ -35,8 +35,8 @@ class Source(Protocol):
         """The power gain to each microphone; for a walker, the highest on the way."""
 
     @property
-    def mean_gain(self) -> float:
-        """Its mean over microphones, and over the way."""
+    def mean_gains(self) -> Floats:
+        """Its mean over the way."""
 
     def heard(self, mics: slice, start: int, stop: int) -> Floats:
         """(microphone, sample)."""
@@ -52,8 +52,8 @@ class Still:
         return power_gains(self.responses)
 
     @property
-    def mean_gain(self) -> float:
-        return float(self.gains.mean())
+    def mean_gains(self) -> Floats:
+        return self.gains
 
     def heard(self, mics: slice, start: int, stop: int) -> Floats:
         responses = self.responses[mics]
@@ -61,11 +61,15 @@ class Still:
         emitted = self.dry.read(start + LEAD - history, stop + LEAD)[0]
         if not emitted.any():
             return np.zeros((len(responses), stop - start), np.float32)
-        return _convolved(emitted, responses)[:, history : len(emitted)]
+        return convolved(emitted, responses)[:, history : len(emitted)]
 
 
 class Walker:
-    """The direct sound moves sample by sample, Doppler shift included; echoes are cross-faded."""
+    """Someone who paces an exact line, and whose mouth radiates evenly.
+
+    The direct sound moves sample by sample, Doppler shift included. They pass the same points
+    again and again, so the echoes from those are computed once, and cross-faded.
+    """
 
     def __init__(self, dry: Playback, walk: Walk, box: Shoebox, mics_m: Floats) -> None:
         self.dry, self.walk, self._mics_m, self._sound_speed = dry, walk, mics_m, box.sound_speed
@@ -76,7 +80,7 @@ class Walker:
         waypoints_m = walk.point_m(np.arange(reached + 1) / self._steps)
         self._echoes = [box.responses(point, mics_m, direct=False) for point in waypoints_m]
         gains = power_gains(self._echoes[0]) + distances_m(waypoints_m, mics_m) ** -2
-        self.gains, self.mean_gain = gains.max(0), float(gains.mean())
+        self.gains, self.mean_gains = gains.max(0), gains.mean(0)
 
     def heard(self, mics: slice, start: int, stop: int) -> Floats:
         now = np.arange(start, stop, dtype=float)
@@ -97,24 +101,69 @@ class Walker:
                 if emitted[visit].any():
                     faded = emitted[visit] * (1 - np.abs(place[visit] - waypoint))
                     piece = np.pad(faded.astype(np.float32), (0, taps))
-                    tail = _convolved(piece, echoes[mics])[:, : len(piece)]
+                    tail = convolved(piece, echoes[mics])[:, : len(piece)]
                     total[:, visit[0] : visit[0] + len(piece)] += tail
         return total[:, taps - 1 : len(emitted)]
 
 
-def fan_noise(rng: Generator) -> Floats:
-    """A loop of steady noise that falls by 6 dB an octave above a corner."""
-    colour = 1 / np.hypot(1, fft.rfftfreq(_FAN_PERIOD, 1 / RATE_HZ) / _FAN_CORNER_HZ)
-    noise = fft.irfft(fft.rfft(rng.standard_normal(_FAN_PERIOD, np.float32)) * colour)
-    return np.asarray(noise / noise.std())
+class Mover:
+    """Someone in any motion, who need never strike the same pose twice.
 
+    The direct sound follows them sample by sample. Echoes are cross-faded between snapshots of
+    their pose, which are taken only while they speak.
+    """
 
-def mains_hum(rng: Generator) -> Floats:
-    """A one-second loop of the mains frequency and its harmonics."""
-    harmonics = np.arange(1, 21)[:, None]
-    cycles = harmonics * _MAINS_HZ * np.arange(RATE_HZ) / RATE_HZ + rng.random(harmonics.shape)
-    hum = (np.sin(2 * np.pi * cycles) / harmonics).sum(0)
-    return np.asarray(hum / hum.std())
+    def __init__(
+        self, dry: Playback, motion: Motion, speed: float, box: Shoebox, mics_m: Floats
+    ) -> None:
+        self.dry, self._motion, self._box, self._mics_m = dry, motion, box, mics_m
+        self._hop = round(min(_SNAPSHOT_S, _WAYPOINT_M / speed if speed else math.inf) * RATE_HZ)
+        shadow = head_shadow(FREQUENCIES_HZ) * motion.directional
+        self._plain_and_shadow = Filtered(dry, np.stack([np.ones_like(shadow), shadow]))
+        echoes = self._echoes(slice(None), 0)
+        self._taps = echoes.shape[1]
+        ranges_m, behind = self._rays(slice(None), np.linspace(0, dry.length, 1000))
+        direct = (1 - behind * head_shadow(np.array(1000.0)) * motion.directional) / ranges_m
+        self.gains = power_gains(echoes) + ranges_m.min(1) ** -2
+        self.mean_gains = power_gains(echoes) + (direct**2).mean(1)
+
+    def heard(self, mics: slice, start: int, stop: int) -> Floats:
+        total = np.zeros((len(self._mics_m[mics]), stop - start), np.float32)
+        for first, last in spans(start, stop, RATE_HZ):
+            if self.dry.read(first - self._taps, last + LEAD).any():
+                total[:, first - start : last - start] = self._direct(mics, first, last)
+        hop = self._hop
+        fade = np.bartlett(2 * hop + 1)[:-1].astype(np.float32)
+        for centre in range((start - self._taps) // hop * hop, stop + LEAD + hop, hop):
+            if (piece := self.dry.read(centre - hop, centre + hop)[0] * fade).any():
+                tail = convolved(np.pad(piece, (0, self._taps)), self._echoes(mics, centre))
+                begins = centre - hop - LEAD - start
+                kept = tail[:, max(-begins, 0) : max(stop - start - begins, 0)]
+                total[:, max(begins, 0) :][:, : kept.shape[1]] += kept
+        return total
+
+    def _direct(self, mics: slice, start: int, stop: int) -> Floats:
+        now = np.arange(start, stop, dtype=float)
+        steps = np.arange(start // _POSE_STEP, stop // _POSE_STEP + 2) * float(_POSE_STEP)
+        ranges_m, behind = (
+            np.array([np.interp(now, steps, row) for row in rows])
+            for rows in self._rays(mics, steps)
+        )
+        emitted = now - ranges_m * (RATE_HZ / self._box.sound_speed)
+        plain, shadow = sampled(self._plain_and_shadow, emitted)
+        return np.asarray((plain - shadow * behind) / ranges_m)
+
+    def _rays(self, mics: slice, when: Floats) -> tuple[Floats, Floats]:
+        """Each microphone's range, and how far it is behind the mouth, as (microphone, time)."""
+        points_m, headings = self._motion.poses(when / RATE_HZ)
+        rays_m = self._mics_m[mics].T[..., None] - points_m.T[:, None]
+        ranges_m = np.maximum(np.linalg.norm(rays_m, axis=0), _NEAREST_M)
+        return ranges_m, behindness(rays_m / ranges_m, headings)
+
+    def _echoes(self, mics: slice, when: int) -> Floats:
+        (point_m,), (heading,) = self._motion.poses(np.array([when / RATE_HZ]))
+        facing = heading if self._motion.directional else None
+        return self._box.mouth_responses(point_m, facing, self._mics_m[mics], direct=False)
 
 
 def sampled(signal: Signal, when: Floats) -> Floats:
@@ -126,9 +175,3 @@ def sampled(signal: Signal, when: Floats) -> Floats:
     index, late = whole.astype(np.intp) - first, (steps - whole).astype(np.float32)
     before, after = fine.take(index, axis=1), fine.take(index + 1, axis=1)
     return np.asarray(before + (after - before) * late)
-
-
-def _convolved(samples: Floats, responses: Floats) -> Floats:
-    """Circular convolution, at least as long as `samples`."""
-    size = fft.next_fast_len(len(samples), real=True)
-    return np.asarray(fft.irfft(fft.rfft(samples, size) * fft.rfft(responses, size), size))

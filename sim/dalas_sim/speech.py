@@ -7,12 +7,11 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-import soundfile
 import soxr
 from numpy.random import Generator
 
 from dalas_dsp.arrays import Floats
-from dalas_dsp.audio_files import FileSignal
+from dalas_dsp.audio_files import SUFFIXES, FileSignal
 from dalas_dsp.errors import InputError
 from dalas_dsp.signals import Signal
 from dalas_protocol.clock import RATE_HZ
@@ -25,11 +24,6 @@ _LONGEST_VOICE = 600 * RATE_HZ  # Bounds memory: after ten minutes a voice repea
 _FADE = RATE_HZ // 100  # Turns start and stop without a click.
 _TURN_S = (2.0, 6.0)
 _LONGEST_PAUSE_S = 0.7
-_SUFFIXES = {f".{name.lower()}" for name in soundfile.available_formats()} - {".raw", ".mat"} | {
-    ".aif",
-    ".opus",
-    ".sph",
-}
 
 Span = tuple[int, int]
 
@@ -69,14 +63,14 @@ def dry_speech(options: SceneOptions, length: int, rng: Generator) -> list[Playb
         schedule = _conversation(count, length, options.overlap_s, rng)
     spread_db = options.level_spread_db
     return [
-        Playback(_excerpt(voice, spans, rng) * 10 ** (level_db / 20), spans, length)
+        Playback(excerpt(voice, spans, rng) * 10 ** (level_db / 20), spans, length)
         for voice, spans, level_db in zip(
             voices, schedule, rng.uniform(-spread_db, spread_db, count), strict=True
         )
     ]
 
 
-def _excerpt(voice: Floats, spans: Sequence[Span], rng: Generator) -> Floats:
+def excerpt(voice: Floats, spans: Sequence[Span], rng: Generator) -> Floats:
     """As much of a voice as the spans need, at the standard level, from where it is speaking."""
     speaking = np.flatnonzero(np.abs(voice) >= voice.std())
     needed = sum(stop - start for start, stop in spans)
@@ -104,28 +98,34 @@ def _conversation(count: int, length: int, overlap_s: float, rng: Generator) -> 
 @cache
 def _built_in(index: int) -> Floats:
     shift, name = divmod(index, len(_BUILT_IN))
-    voice = _joined(sorted((Path(__file__).parent / "voices").glob(f"*-{_BUILT_IN[name]}.flac")))
+    voice = joined(sorted((Path(__file__).parent / "voices").glob(f"*-{_BUILT_IN[name]}.flac")))
     return np.asarray(soxr.resample(voice, RATE_HZ * _SPEEDS[shift], RATE_HZ)) if shift else voice
 
 
-def _from_folder(folder: Path, count: int, rng: Generator) -> list[Floats]:
+def recordings_in(folder: Path, option: str) -> dict[str, list[Path]]:
+    """The audio files of a folder, by the name of the file or subfolder at its top."""
     if not folder.is_dir():
-        raise InputError(f"speech = {folder}: no such folder")
-    voices: dict[str, list[Path]] = {}
+        raise InputError(f"{option} = {folder}: no such folder")
+    files: dict[str, list[Path]] = {}
     for path in sorted(folder.rglob("*")):
         parts = path.relative_to(folder).parts
-        if path.suffix.lower() in _SUFFIXES and not any(part.startswith(".") for part in parts):
-            voices.setdefault(parts[0], []).append(path)
+        if path.suffix.lower() in SUFFIXES and not any(part.startswith(".") for part in parts):
+            files.setdefault(parts[0], []).append(path)
+    return files
+
+
+def _from_folder(folder: Path, count: int, rng: Generator) -> list[Floats]:
+    voices = recordings_in(folder, "speech")
     if len(voices) < count:
         raise InputError(
             f"speech = {folder}: holds {len(voices)} voices, and {count} speakers need one each; "
             "a voice is an audio file or a subfolder of them"
         )
     files = list(voices.values())
-    return [_joined(files[index]) for index in rng.permutation(len(files))[:count]]
+    return [joined(files[index]) for index in rng.permutation(len(files))[:count]]
 
 
-def _joined(paths: Sequence[Path]) -> Floats:
+def joined(paths: Sequence[Path], role: str = "a voice") -> Floats:
     """The first channel of the files, end to end."""
     pieces, wanted = [], _LONGEST_VOICE
     for path in paths:
@@ -135,5 +135,5 @@ def _joined(paths: Sequence[Path]) -> Floats:
             wanted -= signal.length
     voice = np.concatenate(pieces)
     if not np.ptp(voice):
-        raise InputError(f"{paths[0]}: is silent in its first channel, so it cannot be a voice")
+        raise InputError(f"{paths[0]}: is silent in its first channel, so it cannot be {role}")
     return np.asarray(voice - voice.mean())

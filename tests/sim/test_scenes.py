@@ -256,7 +256,7 @@ def test_the_built_in_voices_are_small():
         ({"t60": float("nan")}, "must be finite"),
         ({"room": (600, 600, 400)}, r"room = \[600, 600, 400\]"),
         ({"duration_s": 50000}, "duration_s = 50000"),
-        ({"scene": "hall"}, "must be one of paper, paper-close, paper-distant"),
+        ({"scene": "hall"}, "must be one of meeting, paper, paper-close, paper-distant"),
         ({"at": [(7, 1, 1)]}, "outside the room"),
         ({"at": [(2.75, 0.5, 1.5)]}, "within 0.05 m of a microphone"),
         ({"at": [(1, 1, 1), (2, 2, 2)], "speakers": 1}, "2 positions for 1 speakers"),
