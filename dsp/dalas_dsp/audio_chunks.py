@@ -1,4 +1,4 @@
-"""Where the samples of a WAV, RF64, Wave64, AIFF or CAF file end, whatever its header declares.
+"""Where the samples of a WAV, RF64, Wave64, AIFF, CAF or AU file end, whatever its header declares.
 
 A writer fills in the size last. A crash leaves it stale or zero, a pipe leaves a placeholder, and
 32 bits wrap round at 4 GiB. So a size is believed only if what follows it is not more audio.
@@ -54,10 +54,13 @@ class Extent:
 
 def find_extent(file: BinaryIO) -> Extent | None:
     """None if the file is of another kind, or has no chunk of audio."""
-    layout = _LAYOUTS.get(magic := _read(file, 0, 4))
-    if layout is None:
+    magic, end, wide_size = _read(file, 0, 4), file.seek(0, io.SEEK_END), None
+    if magic == b".snd":  # AU has one header, and no chunks.
+        start, size = (int.from_bytes(_read(file, place, 4), "big") for place in (4, 8))
+        stop = _true_stop(file, _Layout("big"), start, start + size, end)
+        return Extent(min(start, stop), stop, start + size, "big", more_audio=False)
+    if (layout := _LAYOUTS.get(magic)) is None:
         return None
-    end, wide_size = file.seek(0, io.SEEK_END), None
     for name, body, size in _chunks(file, layout, layout.first_chunk):
         if name == b"ds64":
             wide_size = int.from_bytes(_read(file, body + 8, 8), "little")
@@ -120,18 +123,18 @@ def _read(file: BinaryIO, position: int, count: int) -> bytes:
 
 
 class Window:
-    """The samples' bytes, as a file of their own."""
+    """Some bytes of a file, as a file of their own."""
 
-    def __init__(self, file: BinaryIO, extent: Extent) -> None:
-        self._file, self._extent = file, extent
+    def __init__(self, file: BinaryIO, start: int, stop: int) -> None:
+        self._file, self._start, self._stop = file, start, stop
         self.seek(0)
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        origins = self._extent.start, self._file.tell(), self._extent.stop
-        return self._file.seek(origins[whence] + offset) - self._extent.start
+        origins = self._start, self._file.tell(), self._stop
+        return self._file.seek(origins[whence] + offset) - self._start
 
     def tell(self) -> int:
-        return self._file.tell() - self._extent.start
+        return self._file.tell() - self._start
 
     def read(self, count: int) -> bytes:
-        return self._file.read(max(min(count, self._extent.stop - self._file.tell()), 0))
+        return self._file.read(max(min(count, self._stop - self._file.tell()), 0))

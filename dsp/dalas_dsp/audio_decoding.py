@@ -28,6 +28,7 @@ _IN_MEMORY_BYTES = 1 << 20
 _SAMPLE_BYTES = 4
 _JITTER_S = 0.1  # Browsers stamp packets by the wall clock. A longer jump is audio that was lost.
 _VORBIS_ORDER = ("FL", "FC", "FR", "SL", "SR", "BL", "BR", "BC", "LFE")
+_NO_INDEX = "its index is missing or damaged; was the recording or the copy cut short?"
 _OPTIONS = {
     "protocol_whitelist": "none",  # A playlist must not open other files, or the network.
     "ignore_length": "1",  # A WAV file comes here if its declared size is of no use.
@@ -60,7 +61,9 @@ class Decoded(Signal):
             ):
                 self._decode(container, picked, min(head_s, MAX_DURATION_S + 1))
         except av.FFmpegError as error:
-            raise InputError(f"{path}: cannot be read as audio: {error.strerror}") from None
+            with path.open("rb") as file:
+                cause = _NO_INDEX if file.read(8).endswith(b"ftyp") else error.strerror
+            raise InputError(f"{path}: cannot be read as audio: {cause}") from None
         if self._losses:
             lost_s = sum(duration_s for _, duration_s in self._losses)
             tell(

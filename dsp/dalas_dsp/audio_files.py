@@ -108,13 +108,21 @@ class FileSignal(Signal):
 def _readable_in_place(file: soundfile.SoundFile, wrong_size: Extent | None) -> bool:
     if wrong_size:
         return bool(file.subtype.startswith(_PLAIN))
-    if file.format == "FLAC":  # A pipe leaves its length unknown, and a crash leaves it too long.
-        try:
+    if file.format == "FLAC":  # Its declared length is right if its last frame ends the file.
+        path = Path(file.name)
+        size = path.stat().st_size
+        return _holds_declared_length(path, size) and not _holds_declared_length(path, size - 2)
+    return not file.subtype.startswith(_LOSSY)
+
+
+def _holds_declared_length(path: Path, size: int) -> bool:
+    """Whether a file's first `size` bytes include what its header says is the last sample."""
+    try:
+        with path.open("rb") as raw, soundfile.SoundFile(Window(raw, 0, size)) as file:
             file.seek(file.frames - 1)
             return len(file.read(1)) == 1
-        except soundfile.LibsndfileError:
-            return False
-    return not file.subtype.startswith(_LOSSY)
+    except soundfile.LibsndfileError:
+        return False
 
 
 class _InPlace(Signal):
@@ -150,7 +158,10 @@ class _InPlace(Signal):
                 with (
                     self._path.open("rb") as raw,
                     soundfile.SoundFile(
-                        Window(raw, self._extent), "r", *self._encoding, "RAW"
+                        Window(raw, self._extent.start, self._extent.stop),
+                        "r",
+                        *self._encoding,
+                        "RAW",
                     ) as file,
                 ):
                     yield file

@@ -131,6 +131,15 @@ def test_a_file_that_was_cut_off_gives_what_it_holds(tmp_path, name):
     assert error_db(signal.read(0, RATE), SWEEPS[:, :RATE]) < -20
 
 
+@pytest.mark.parametrize(("name", "place"), [("a.flac", 22), ("a.au", 8)])
+def test_stale_lengths_in_other_headers(tmp_path, name, place):
+    soundfile.write(path := tmp_path / name, SWEEPS.T, RATE)
+    content = bytearray(path.read_bytes())
+    struct.pack_into(">I", content, place, 40_000)
+    path.write_bytes(content)
+    np.testing.assert_allclose(opened(path)[0].read(), SWEEPS, atol=1e-4)
+
+
 def test_damage_is_named_and_time_stays_right(tmp_path):
     content = bytearray(encode(path := tmp_path / "a.m4a", SWEEPS, "aac").read_bytes())
     content[len(content) // 3 : len(content) // 3 + 2000] = b"\xff" * 2000
@@ -177,6 +186,8 @@ def test_files_without_audio_of_their_own_are_refused(tmp_path):
     for name in ("film.mp4", "crashed.m4a", "list.wav", "nothing.m4a"):
         with pytest.raises(InputError, match=f"{name}: cannot be read as audio"):
             FileSignal(tmp_path / name)
+    with pytest.raises(InputError, match="index is missing"):
+        FileSignal(tmp_path / "crashed.m4a")
 
 
 @pytest.mark.parametrize("container", ["MAT5", "HTK", "PAF", "NIST", "W64", "CAF", "AIFF", "SVX"])
@@ -197,8 +208,9 @@ def test_decoding_takes_little_memory_and_a_check_decodes_little(tmp_path):
     assert 1 <= FileSignal(path, head_s=1).duration_s < 2
 
 
-def test_a_wav_does_not_wait_for_ffmpeg_to_load(tmp_path):
-    soundfile.write(path := tmp_path / "a.wav", SWEEPS.T, RATE)
+@pytest.mark.parametrize("name", ["a.wav", "a.flac"])
+def test_plain_files_do_not_wait_for_ffmpeg_to_load(tmp_path, name):
+    soundfile.write(path := tmp_path / name, SWEEPS.T, RATE)
     script = "import sys, dalas_dsp.audio_files as a; a.FileSignal(sys.argv[1]).read(); "
     subprocess.run(
         [sys.executable, "-c", script + "assert 'av' not in sys.modules", path], check=True
