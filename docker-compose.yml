@@ -34,7 +34,8 @@ services:
     user: root
     cap_add: [CHOWN, DAC_OVERRIDE]
     network_mode: none
-    volumes: ['coordinator:/parties/coordinator', 'node-n01:/parties/node-n01', 'node-n02:/parties/node-n02', 'node-n03:/parties/node-n03', 'node-n04:/parties/node-n04', 'node-n05:/parties/node-n05', 'node-n06:/parties/node-n06', 'node-n07:/parties/node-n07', 'node-n08:/parties/node-n08', 'node-n09:/parties/node-n09', 'node-n10:/parties/node-n10', 'node-n11:/parties/node-n11', 'node-n12:/parties/node-n12']
+    environment: {TMPDIR: /spool}
+    volumes: ['coordinator:/parties/coordinator', 'node-n01:/parties/node-n01', 'node-n02:/parties/node-n02', 'node-n03:/parties/node-n03', 'node-n04:/parties/node-n04', 'node-n05:/parties/node-n05', 'node-n06:/parties/node-n06', 'node-n07:/parties/node-n07', 'node-n08:/parties/node-n08', 'node-n09:/parties/node-n09', 'node-n10:/parties/node-n10', 'node-n11:/parties/node-n11', 'node-n12:/parties/node-n12', 'spool:/spool']
   coordinator:
     image: ${COMPOSE_PROJECT_NAME:-dalas}-dalas
     read_only: true
@@ -121,3 +122,4 @@ volumes:
   node-n10: {}
   node-n11: {}
   node-n12: {}
+  spool: {}

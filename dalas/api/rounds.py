@@ -77,8 +77,9 @@ def perform(
 
     if out is None:
         return computed()
-    report = reporter(options.get("report", True), options.get("truth"))
-    with result_folder(Path(out), options.get("force", False)) as folder:
+    with_report = options.get("report", True)
+    report = reporter(with_report, options.get("truth"))
+    with result_folder(Path(out), options.get("force", False), with_report) as folder:
         result = computed()
         write(result, folder)
         report(result, folder)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from dalas_sim.scene import Scene
 
 
-def result_folder(out: Path, force: bool, report: bool = True) -> AbstractContextManager[Path]:
+def result_folder(out: Path, force: bool, report: bool) -> AbstractContextManager[Path]:
     """Without a `report`, a user's report.html in the folder is in nobody's way."""
     return new_folder(out, result_kind(report), force=force)
 

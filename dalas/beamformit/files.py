@@ -8,9 +8,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import soundfile
 
 from dalas_dsp.arrays import Floats
+from dalas_dsp.audio_files import FileSignal
+from dalas_dsp.errors import InputError
 from dalas_dsp.outputs import Kind, in_form
 
 _DELAYS = rb"\d+ ->( -?\d+ \S+ )+\r?\n"
@@ -20,7 +21,7 @@ _TEXTS = {
     "weat": rb"\Z|0 0 [\d.]+ ",
     "info": rb"\Z|Quality score per channel:",
 }
-_COMPARED_SAMPLES = 1 << 18
+_COMPARED_S = 16.0
 _ROUNDING = 2.0**-14  # Two steps of 16 bits.
 
 
@@ -49,7 +50,8 @@ def _known(name: str, audio: Sequence[Sequence[str]], folder: Path) -> Iterator[
 def _start(path: Path) -> Floats | None:
     """The first samples of a file of one channel."""
     try:
-        samples: Floats = soundfile.read(path, _COMPARED_SAMPLES)[0]
-    except soundfile.LibsndfileError:
+        signal = FileSignal(path, tell=lambda _: None, head_s=_COMPARED_S)
+        samples = signal.read(0, min(round(_COMPARED_S * signal.rate_hz), signal.length))
+    except InputError:
         return None
-    return samples if samples.ndim == 1 else None
+    return samples[0] if signal.channels == 1 else None

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from dalas.container.layout import HOST_FILE, INPUT, NETWORK_NAME, PARTIES, PORT, RESULTS
+from dalas.container.layout import HOST_FILE, INPUT, NETWORK_NAME, PARTIES, PORT, RESULTS, SPOOL
 from dalas_protocol.keys import party_name
 from dalas_protocol.traffic import COORDINATOR
 
@@ -60,7 +60,9 @@ def compose_text(node_ids: Sequence[str], context: str, inputs: Mapping[str, str
         "user": "root",  # To read the host's files, and hand each volume to the nodes' user.
         "cap_add": ["CHOWN", "DAC_OVERRIDE"],
         "network_mode": "none",
+        "environment": {"TMPDIR": str(SPOOL)},
         "volumes": [f"{name}:{PARTIES / name}" for name in names]
+        + [f"spool:{SPOOL}"]
         + [_bind(source, str(INPUT / name)) for source, name in inputs.items()],
     }
     # It does not depend on the nodes: a round has to work while some of them are down.
@@ -83,7 +85,7 @@ def compose_text(node_ids: Sequence[str], context: str, inputs: Mapping[str, str
         "x-node": _NODE,
         "services": {"setup": setup, names[0]: coordinator, **nodes},
         "networks": {"default": {"internal": True}},
-        "volumes": {name: {} for name in names},
+        "volumes": {name: {} for name in (*names, "spool")},
     }
     style: dict[str, Any] = {"sort_keys": False, "default_flow_style": None, "width": 1000}
     text: str = yaml.dump(project, Dumper=_Dumper, allow_unicode=True, **style)

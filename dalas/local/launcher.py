@@ -19,7 +19,7 @@ from typing import Any, NoReturn
 
 from dalas_node.server import serve
 from dalas_protocol.keys import Keyring
-from dalas_protocol.network import NodeSpec
+from dalas_protocol.network import NodeSpec, Parts
 from dalas_protocol.shortages import cause
 from dalas_protocol.zeromq import ZeroMqTransport
 
@@ -37,7 +37,8 @@ def main() -> None:
 
 
 def _be_node(order: dict[str, Any]) -> NoReturn:
-    audio = tuple(map(Path, order["audio"]))
+    paths, width = tuple(map(Path, order["audio"])), order["files_per_part"]
+    audio = Parts(paths, width) if width else paths
     spec = NodeSpec(order["id"], order["mics_m"], audio, order["channels"])
     transport = ZeroMqTransport(Keyring(spec.id, order["secret"], order["public"]))
     address = transport.bind("tcp://127.0.0.1:*")

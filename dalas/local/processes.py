@@ -99,6 +99,7 @@ def _order(node: NodeSpec, keyring: Keyring) -> dict[str, object]:
         "id": node.id,
         "mics_m": node.mics_m,
         "audio": [str(path) for path in node.audio],
+        "files_per_part": getattr(node.audio, "width", None),
         "channels": node.channels,
         "secret": keyring.secret,
         "public": keyring.public,

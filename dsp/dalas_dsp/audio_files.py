@@ -152,6 +152,7 @@ class _InPlace(Signal):
     def _open(self) -> Iterator[soundfile.SoundFile]:
         try:
             if self._extent is None:
+                self._path.open("rb").close()  # libsndfile hides the system's reason for failing.
                 with soundfile.SoundFile(self._path) as file:
                     yield file
             else:
@@ -165,7 +166,7 @@ class _InPlace(Signal):
                     ) as file,
                 ):
                     yield file
-        except (soundfile.LibsndfileError, FileNotFoundError) as error:
+        except (soundfile.LibsndfileError, OSError) as error:
             raise InputError(f"{self._path}: cannot be read as audio: {error}") from None
 
     def stored(self, start: int, stop: int) -> Floats:

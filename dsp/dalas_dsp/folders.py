@@ -15,7 +15,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from dalas_dsp.errors import InputError
-from dalas_dsp.outputs import SCENE, Kind
+from dalas_dsp.outputs import Kind
 from dalas_dsp.scratch import PREFIX, scratch_folder
 
 StrPath = str | os.PathLike[str]
@@ -29,7 +29,7 @@ _ADVICE = "move it away, or write somewhere else"
 
 @contextmanager
 def new_folder(
-    path: StrPath, kind: Kind = SCENE, *, force: bool = False, inputs: Sequence[Path] = ()
+    path: StrPath, kind: Kind, *, force: bool = False, inputs: Sequence[Path] = ()
 ) -> Iterator[Path]:
     """Yield a hidden folder to fill, and move its files to `path` if the block ends without error.
 

@@ -27,7 +27,7 @@ from dalas_protocol.messages.base import Done, Message, Peer, ProtocolError, Que
 from dalas_protocol.messages.membership import Failure, Open, Status, Tallied, Tally, Unreachable
 from dalas_protocol.network import NodeSpec
 from dalas_protocol.sharing import Share
-from dalas_protocol.shortages import cause, require_descriptors, shortage
+from dalas_protocol.shortages import cause, shortage
 from dalas_protocol.traffic import COORDINATOR, Meter
 from dalas_protocol.transport import is_coordinator
 
@@ -37,7 +37,6 @@ EVICT_S = 2.0  # or this long, if a new round needs its place.
 UNREACHABLE_S = 4.5  # Longer than the coordinator takes to notice a dead node by itself.
 STRICT_VARIABLE = "DALAS_STRICT"
 _REMEMBERED_ROUNDS = 1024
-_READING_DESCRIPTORS = 4  # No reader of a recording holds more at once.
 
 _log = logging.getLogger("dalas.node")
 
@@ -182,11 +181,7 @@ class NodeMachine:
         try:
             if kind not in HANDLERS:
                 raise ProtocolError(f"a node does not take {kind.__name__}")
-            try:
-                return list(HANDLERS[kind](context, message))
-            except InputError:  # libsndfile takes a lack of descriptors for an unreadable file.
-                require_descriptors(_READING_DESCRIPTORS)
-                raise
+            return list(HANDLERS[kind](context, message))
         except ProtocolError as error:
             self._refused += 1
             return [] if kind in FROM_NODES else [Failure(str(error), fatal=True)]

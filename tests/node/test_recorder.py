@@ -48,6 +48,13 @@ def test_parts_join_without_a_seam_and_are_written_back(tmp_path, take, lines):
     assert lines in network_toml(loaded, tmp_path)
 
 
+@pytest.mark.usefixtures("take")
+def test_a_node_process_gets_all_parts(tmp_path):
+    loaded = network(tmp_path, 'parts = [["1l.wav", "1r.wav"], ["2l.wav", "2r.wav"]]')
+    (node,) = dalas.check(loaded, processes=True).nodes
+    assert (node.status, node.duration_s) == ("ok", 2)
+
+
 @pytest.mark.parametrize(
     ("lines", "complaint"),
     [

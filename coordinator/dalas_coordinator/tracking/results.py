@@ -47,4 +47,5 @@ def tracks_json(result: Tracks) -> dict[str, Any]:
 
 def write_tracks(result: Tracks, folder: Path) -> None:
     write_json(tracks_json(result), folder / "tracks.json")
-    write_rttm({track.id: track.turns_s for track in result.tracks}, folder / "speakers.rttm")
+    turns = {track.id: track.turns_s for track in result.tracks}
+    write_rttm(turns, folder / "speakers.rttm", result.settings.recording_id)

@@ -25,7 +25,7 @@ KNOWN = "known"  # [run] speakers = "known": tell the method the scene's count.
 
 # How deeply one value of an option is nested. Only a list that is deeper still is an axis.
 _DEPTHS = {"room": 1, "speaker_height": 1, "rates_hz": 1, "rirs": 1, "at": 2}
-PATH_OPTIONS = ("layout", "speech", "rirs")
+PATH_OPTIONS = ("layout", "speech", "rirs", "noise_files")
 
 _Count = Annotated[int, Meta(ge=1, le=MAX_ROWS)]
 Values = dict[str, Any]
