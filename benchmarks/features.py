@@ -31,7 +31,7 @@ def beam_files(network: Path) -> list[Path]:
 def task(feature: str, name: str, out: Path) -> Callable[[], object]:
     network = network_of(name)
     if feature == "report":
-        result, page = dalas.run(network), import_module("dalas_coordinator.report")
+        result, page = dalas.run(network), import_module("dalas_coordinator.output.report")
         return lambda: page.write_report(result, out)
     function = getattr(dalas, feature.partition(",")[0])  # Imported before the clock starts.
     if feature == "beamform":

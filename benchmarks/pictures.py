@@ -14,7 +14,7 @@ from dalas.api.figures import Figure, figure, known_people
 from dalas.api.run import run
 from dalas.api.simulate import simulate
 from dalas.api.track import track
-from dalas_coordinator.report import write_report
+from dalas_coordinator.output.report import write_report
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
 PAGE_PX = (1064, 1790)  # Down to the end of the voices.

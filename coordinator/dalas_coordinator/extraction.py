@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
-from dalas_coordinator.exchange import NodesLost
+from dalas_coordinator.cluster.exchange import NodesLost
+from dalas_coordinator.cluster.session import Session
 from dalas_coordinator.passages import OVERHANG, faded, passages, share_out, speech_spans
 from dalas_coordinator.results import Speaker
-from dalas_coordinator.session import Session
 from dalas_coordinator.voice import Voice
 from dalas_protocol.clock import RATE_HZ
 from dalas_protocol.geometry import Point

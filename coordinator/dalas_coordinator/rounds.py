@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from dalas_coordinator.cluster.membership import conduct
+from dalas_coordinator.cluster.plan import Plan
+from dalas_coordinator.cluster.session import Session
 from dalas_coordinator.counting.search import find_speakers
 from dalas_coordinator.extraction import extract_voices
-from dalas_coordinator.membership import conduct
 from dalas_coordinator.passages import COVERAGE_SLACK_S
-from dalas_coordinator.plan import Plan
 from dalas_coordinator.results import Outcome, Result, Speaker
-from dalas_coordinator.session import Session
+from dalas_coordinator.scene.clocks import align_clocks
+from dalas_coordinator.scene.layout import note_layout
 from dalas_dsp.arrays import Floats
 from dalas_dsp.errors import InputError
 from dalas_protocol.network import NodeSpec
@@ -24,12 +26,18 @@ def run_round(plan: Plan, transport: Transport) -> Result:
 
 def run_check(plan: Plan, transport: Transport) -> Outcome:
     """Some faults, such as swapped channels, show only in the fit to the other nodes."""
-    return conduct(plan, transport, find_speakers)[1]
+    return conduct(plan, transport, _locate)[1]
+
+
+def _locate(session: Session) -> tuple[list[Speaker], Floats, Floats]:
+    note_layout(session)
+    align_clocks(session)
+    with session.step("locating"):
+        return find_speakers(session)
 
 
 def _work(session: Session) -> tuple[tuple[Speaker, ...], Floats, Floats]:
-    with session.step("locating"):
-        found, psi, log_likelihood = find_speakers(session)
+    found, psi, log_likelihood = _locate(session)
     speakers = [
         replace(speaker, id=f"s{number}", node=_best_node(session, speaker).id)
         for number, speaker in enumerate(sorted(found, key=lambda s: s.position), start=1)

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
-from dalas_coordinator.report.drawing import Drawing
-from dalas_coordinator.report.figures import Figures
-from dalas_coordinator.report.palette import DARK, LIGHT
-from dalas_coordinator.report.people import Person, still
-from dalas_coordinator.report.svg import SvgWriter
+from dalas_coordinator.output.report.drawing import Drawing
+from dalas_coordinator.output.report.figures import Figures
+from dalas_coordinator.output.report.palette import DARK, LIGHT
+from dalas_coordinator.output.report.people import Person, still
+from dalas_coordinator.output.report.svg import SvgWriter
 from dalas_coordinator.results import Outcome
 from dalas_dsp.errors import InputError
 from dalas_dsp.folders import StrPath, new_folder
@@ -46,7 +46,7 @@ class Figure:
             raise InputError(unknown("format", file_format, _FORMATS))
         if file_format == "svg":
             return SvgWriter(colours).write(self.drawing, _PAD_PX).encode()
-        from dalas_coordinator.report.painting import painted
+        from dalas_coordinator.output.report.painting import painted
 
         return painted(self.drawing, colours, file_format, _PNG_SCALE, _PAD_PX)
 

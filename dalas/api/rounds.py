@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from dalas.api.saving import reporter, result_folder
 from dalas.local.connections import in_this_process, over_zeromq
 from dalas.local.processes import NodeProcesses
-from dalas_coordinator.plan import BestNode, Plan, Progress, nearest_node
+from dalas_coordinator.cluster.plan import BestNode, Plan, Progress, nearest_node
 from dalas_coordinator.results import Outcome
 from dalas_dsp.errors import InputError
 from dalas_dsp.folders import StrPath

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Unpack
 
 from dalas.api.rounds import RoundOptions, perform
-from dalas_coordinator.result_files import write_result
+from dalas_coordinator.output.result_files import write_result
 from dalas_coordinator.results import Outcome, Result
 from dalas_coordinator.rounds import run_check, run_round
 from dalas_dsp.folders import StrPath

@@ -24,7 +24,7 @@ def reporter(wanted: bool, truth: Scene | str | Path | None) -> Callable[[Outcom
     """What writes report.html. The truth is read now, so a bad one is refused before the round."""
     if not wanted:
         return lambda *_: None
-    from dalas_coordinator.report.page import write_report
+    from dalas_coordinator.output.report.page import write_report
 
     people = None
     if truth is not None:

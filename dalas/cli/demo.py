@@ -27,8 +27,8 @@ def demo(out: Path | None, force: bool, report: bool, as_json: bool, **given: An
         from dalas.api.saving import reporter
         from dalas.api.score import score
         from dalas.api.simulate import simulate
-        from dalas_coordinator.result_files import json_text, result_json, write_result
-        from dalas_coordinator.tables import outcome_summary, speakers_table
+        from dalas_coordinator.output.result_files import json_text, result_json, write_result
+        from dalas_coordinator.output.tables import outcome_summary, speakers_table
         from dalas_dsp.folders import new_folder
         from dalas_dsp.outputs import SCENE, result_kind
         from dalas_sim.score_table import score_table

@@ -76,8 +76,8 @@ def console(network: Path, **given: Any) -> int:
     """Start rounds and look at their results. Also reads commands from a pipe."""
     with shared.api_options(given, show_progress=False) as options:
         from dalas.api.rounds import chosen_settings, connect, make_plan
-        from dalas_coordinator.console.commands import Console
-        from dalas_coordinator.console.prompt import converse
+        from dalas_coordinator.output.console.commands import Console
+        from dalas_coordinator.output.console.prompt import converse
 
         plan = make_plan(network, options)
         # Nodes that are started here are the user's own, and `set` may ask for any separation.

@@ -20,11 +20,11 @@ def run(network: Path, as_json: bool, **given: Any) -> None:
 
         result = run(network, **options)
     if as_json:
-        from dalas_coordinator.result_files import json_text, result_json
+        from dalas_coordinator.output.result_files import json_text, result_json
 
         click.echo(json_text(result_json(result)), nl=False)
     else:
-        from dalas_coordinator.tables import outcome_summary, speakers_table
+        from dalas_coordinator.output.tables import outcome_summary, speakers_table
 
         shared.show(speakers_table(result), outcome_summary(result), f"Wrote {given['out']}.")
 
@@ -47,8 +47,8 @@ def check(network: Path, draw: Path | None, force: bool, as_json: bool, **given:
         click.echo(f"Drew {draw}.", err=as_json)
     with shared.api_options(given | {"in_process": not given["keys"]}) as options:
         from dalas.api.run import check
-        from dalas_coordinator.result_files import json_text, node_json
-        from dalas_coordinator.tables import nodes_table
+        from dalas_coordinator.output.result_files import json_text, node_json
+        from dalas_coordinator.output.tables import nodes_table
 
         outcome = check(network, **options)
     if as_json:
@@ -69,6 +69,6 @@ def settings(as_json: bool) -> None:
     if as_json:
         click.echo(msgspec.json.format(msgspec.json.encode(describe_settings())).decode())
     else:
-        from dalas_coordinator.tables import settings_table
+        from dalas_coordinator.output.tables import settings_table
 
         shared.show(settings_table())

@@ -24,12 +24,12 @@ def track(network: Path, as_json: bool, **given: Any) -> None:
 
         result = track(network, **options)
     if as_json:
-        from dalas_coordinator.result_files import json_text
+        from dalas_coordinator.output.result_files import json_text
         from dalas_coordinator.tracking.results import tracks_json
 
         click.echo(json_text(tracks_json(result)), nl=False)
     else:
-        from dalas_coordinator.tables import outcome_summary
+        from dalas_coordinator.output.tables import outcome_summary
         from dalas_coordinator.tracking.table import tracks_table
 
         shared.show(tracks_table(result), outcome_summary(result), f"Wrote {given['out']}.")

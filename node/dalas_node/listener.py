@@ -12,19 +12,12 @@ import numpy as np
 from dalas_dsp.arrays import Complexes, Floats, Ints
 from dalas_node.context import Context
 from dalas_node.evidence import PATH_STEP_M, Pair, Spectrum
-from dalas_node.onsets import Onsets
+from dalas_node.onsets import onsets_of
 from dalas_protocol.messages.base import ProtocolError
 from dalas_protocol.messages.search import Excerpt
 from dalas_protocol.search import FRAME_S, heights_m, nearness
 
 _BLURS_M = 0.006 * 1.6 ** np.arange(7)  # Each cell takes the one nearest its own spread of paths.
-
-
-def onsets_of(context: Context) -> Onsets:
-    """The onsets of the node's signal, which are kept from round to round."""
-    signal, settings = context.signal, context.settings
-    stft = settings.frame_samples, settings.window, settings.band_low_hz, settings.band_high_hz
-    return context.recording.remember(("onsets", signal, stft), lambda: Onsets(signal, settings))
 
 
 def listener_of(context: Context) -> Listener:

@@ -13,9 +13,11 @@ import numpy as np
 from dalas_dsp.arrays import Complexes, Floats, Ints
 from dalas_dsp.signals import Signal
 from dalas_dsp.stft import Stft
+from dalas_dsp.synchronisation import ENVELOPE_S
+from dalas_node.context import Context
 from dalas_node.em import PHASE_BINS, band_bins, phase_histogram
 from dalas_protocol.clock import RATE_HZ
-from dalas_protocol.search import ENVELOPE_S, FRAME_S
+from dalas_protocol.search import FRAME_S
 from dalas_protocol.settings import Settings
 
 CACHE_BYTES = 60 << 20  # About an hour. Later blocks are computed each time they are needed.
@@ -127,6 +129,13 @@ class Onsets:
         rows = parts[:, max(low - first, 0) : high - first]
         rows[0], rows[1], rows[2] = cross.real[kept] * gains, cross.imag[kept] * gains, weights
         return parts
+
+
+def onsets_of(context: Context) -> Onsets:
+    """The onsets of the node's signal, which are kept from round to round."""
+    signal, settings = context.signal, context.settings
+    stft = settings.frame_samples, settings.window, settings.band_low_hz, settings.band_high_hz
+    return context.recording.remember(("onsets", signal, stft), lambda: Onsets(signal, settings))
 
 
 def _onset_weights(power: Floats, expected: Floats, product: Floats) -> Floats:

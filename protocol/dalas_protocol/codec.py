@@ -14,6 +14,7 @@ from msgspec import Meta, Struct
 
 from dalas_dsp.arrays import Numbers
 from dalas_protocol.messages import (  # noqa: F401  (importing them fills KINDS)
+    clocks,
     membership,
     ring,
     search,

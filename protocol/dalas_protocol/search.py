@@ -8,7 +8,6 @@ from dalas_dsp.arrays import Floats
 from dalas_protocol.geometry import Room, distances_m
 
 FRAME_S = 0.032  # Frame n of a timeline is centred on n * FRAME_S.
-ENVELOPE_S = 0.016  # Likewise for the points of an onset envelope.
 OVERLAP_SCALE = 64  # Overlaps share a sum with frame scores, and need this much finer a step.
 OWN_NEARNESS = 0.5  # The power of `nearness` in a speaker's own frames, which far nodes hear too.
 

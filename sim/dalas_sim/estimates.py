@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dalas_coordinator.result_files import path_of
+from dalas_coordinator.output.result_files import path_of
 from dalas_coordinator.results import Result
 from dalas_coordinator.tracking.results import Tracks
 from dalas_dsp.arrays import Floats

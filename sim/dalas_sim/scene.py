@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from dalas_coordinator.result_files import write_json
+from dalas_coordinator.output.result_files import write_json
 from dalas_dsp.arrays import Floats
 from dalas_dsp.audio_files import write_wav
 from dalas_dsp.folders import new_folder

@@ -5,7 +5,7 @@ from __future__ import annotations
 from rich.console import Group
 from rich.text import Text
 
-from dalas_coordinator import tables
+from dalas_coordinator.output import tables
 from dalas_sim.scoring import Score, SpeakerScore
 
 

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
-from dalas_coordinator.result_files import FORMAT, write_json, write_rttm
+from dalas_coordinator.output.result_files import FORMAT, write_json, write_rttm
 from dalas_dsp.audio_files import FileSignal, write_wav
 from dalas_dsp.errors import InputError
 from dalas_dsp.signals import Signal

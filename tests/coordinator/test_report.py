@@ -10,8 +10,8 @@ import pytest
 
 import dalas
 from dalas.api.figures import known_people
-from dalas_coordinator.report.page import report_html, write_report
-from dalas_coordinator.report.people import Person, still
+from dalas_coordinator.output.report.page import report_html, write_report
+from dalas_coordinator.output.report.people import Person, still
 from tests.support.outcomes import made_result, made_tracks, oval_network, with_status
 
 MARKUP = "<script>alert(1)</script>\"'&amp; {{ 7 * 7 }} Küche"
@@ -125,7 +125,7 @@ def test_a_long_recording_makes_a_light_page_and_is_hardly_read(hours):
 def test_the_page_needs_no_slow_library():
     script = (
         "import sys; from tests.support.outcomes import made_result;"
-        "from dalas_coordinator.report.page import report_html; report_html(made_result());"
+        "from dalas_coordinator.output.report.page import report_html; report_html(made_result());"
         "print(*{name.partition('.')[0] for name in sys.modules})"
     )
     done = subprocess.run(

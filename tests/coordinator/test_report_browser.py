@@ -8,8 +8,8 @@ import subprocess
 
 import pytest
 
-from dalas_coordinator.report.page import write_report
-from dalas_coordinator.result_files import write_result
+from dalas_coordinator.output.report.page import write_report
+from dalas_coordinator.output.result_files import write_result
 from tests.support.outcomes import made_result, made_tracks, oval_network, with_status
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")

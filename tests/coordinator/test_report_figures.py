@@ -11,11 +11,18 @@ from PIL import Image
 
 import dalas
 from dalas.api.figures import figure, known_people
-from dalas_coordinator.report.drawing import TEXT_PX, Circle, Label, Lines, Picture, text_width
-from dalas_coordinator.report.floor_plan import HeatMap
-from dalas_coordinator.report.people import Cast, Person, still
-from dalas_coordinator.report.spectrogram import ROWS, height_share, spectrogram
-from dalas_coordinator.report.timelines import LEFT_PX, who_spoke_when
+from dalas_coordinator.output.report.drawing import (
+    TEXT_PX,
+    Circle,
+    Label,
+    Lines,
+    Picture,
+    text_width,
+)
+from dalas_coordinator.output.report.floor_plan import HeatMap
+from dalas_coordinator.output.report.people import Cast, Person, still
+from dalas_coordinator.output.report.spectrogram import ROWS, height_share, spectrogram
+from dalas_coordinator.output.report.timelines import LEFT_PX, who_spoke_when
 from dalas_dsp.errors import InputError
 from tests.support.outcomes import Tone, made_result, made_tracks, oval_network, with_status
 

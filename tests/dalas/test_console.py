@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 import dalas
-from dalas_coordinator.console.text_map import floor_plan
+from dalas_coordinator.output.console.text_map import floor_plan
 from tests.support.rounds import DALAS, command, scene, small_scene
 
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 import dalas
-from dalas_coordinator.plan import Plan
+from dalas_coordinator.cluster.plan import Plan
 from dalas_coordinator.rounds import run_round
 from dalas_node.machine import LEASE_S, MAX_ROUNDS, NodeMachine
 from dalas_protocol.codec import VERSION, Frame, decode_frame, encode, encode_frame

@@ -17,7 +17,7 @@ import soundfile
 import zmq
 
 import dalas
-from dalas_coordinator import exchange
+from dalas_coordinator.cluster import exchange
 from dalas_protocol.keys import Keyring, load_keyring, make_keyrings
 from dalas_protocol.messages.base import Peer
 from dalas_protocol.network_file import network_toml

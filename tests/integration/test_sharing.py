@@ -11,7 +11,7 @@ import pytest
 from msgspec import Struct
 
 import dalas
-from dalas_coordinator.plan import Plan
+from dalas_coordinator.cluster.plan import Plan
 from dalas_coordinator.rounds import run_round
 from dalas_node.context import HANDLERS
 from dalas_node.machine import NodeMachine

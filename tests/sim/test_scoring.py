@@ -12,8 +12,8 @@ from rich.console import Console
 import dalas
 from dalas import InputError
 from dalas.api.figures import known_people
-from dalas_coordinator.report.people import cast_of
-from dalas_coordinator.result_files import write_result
+from dalas_coordinator.output.report.people import cast_of
+from dalas_coordinator.output.result_files import write_result
 from dalas_dsp.signals import ArraySignal
 from dalas_protocol.clock import Clock
 from dalas_sim.diarization import diarization_error

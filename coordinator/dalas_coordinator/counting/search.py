@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from dalas_coordinator.circulation import circulate
+from dalas_coordinator.cluster.session import Session
 from dalas_coordinator.counting.activity import fullest_windows, owned, speaking, turns_s, unclaimed
 from dalas_coordinator.counting.contest import WINDOW_FRAMES, Field, survivors
 from dalas_coordinator.counting.fitting import (
@@ -19,9 +19,10 @@ from dalas_coordinator.counting.fitting import (
 )
 from dalas_coordinator.counting.survey import EXCERPT_FRAMES, Survey, points
 from dalas_coordinator.counting.wiring import mended
-from dalas_coordinator.detection import detect, highest_peaks, on_one_line
 from dalas_coordinator.results import Speaker
-from dalas_coordinator.session import Session
+from dalas_coordinator.scene.circulation import circulate
+from dalas_coordinator.scene.detection import detect, highest_peaks
+from dalas_coordinator.scene.layout import on_one_line
 from dalas_dsp.arrays import Floats, Ints
 from dalas_protocol.geometry import Grid, distances_m
 from dalas_protocol.messages.search import Excerpt

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
+from dalas_coordinator.cluster.session import Session
 from dalas_coordinator.counting.contest import Field
-from dalas_coordinator.session import Session
 from dalas_dsp.arrays import Floats, Ints
 from dalas_dsp.signals import spans
 from dalas_protocol.geometry import Point

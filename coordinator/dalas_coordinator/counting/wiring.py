@@ -8,8 +8,8 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
+from dalas_coordinator.cluster.session import Session
 from dalas_coordinator.counting.fitting import swap_gains
-from dalas_coordinator.session import Session
 from dalas_dsp.arrays import Bools, Floats
 from dalas_protocol.messages.base import Done
 from dalas_protocol.messages.membership import Condition

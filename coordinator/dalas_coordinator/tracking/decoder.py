@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from dalas_coordinator.exchange import NodesLost
-from dalas_coordinator.session import Session
+from dalas_coordinator.cluster.exchange import NodesLost
+from dalas_coordinator.cluster.session import Session
 from dalas_coordinator.tracking.agreement import Agreement
 from dalas_coordinator.tracking.positions import Heard, voices
 from dalas_dsp.arrays import Bools, Floats

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from dalas_coordinator.result_files import FORMAT, outcome_json, write_json, write_rttm
+from dalas_coordinator.output.result_files import FORMAT, outcome_json, write_json, write_rttm
 from dalas_coordinator.results import Outcome, Turns
 from dalas_dsp.arrays import Floats
 

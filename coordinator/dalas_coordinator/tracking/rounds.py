@@ -8,10 +8,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from dalas_coordinator.detection import on_one_line
-from dalas_coordinator.membership import conduct
-from dalas_coordinator.plan import Plan
-from dalas_coordinator.session import Session
+from dalas_coordinator.cluster.membership import conduct
+from dalas_coordinator.cluster.plan import Plan
+from dalas_coordinator.cluster.session import Session
+from dalas_coordinator.scene.clocks import align_clocks
+from dalas_coordinator.scene.layout import note_layout, on_one_line
 from dalas_coordinator.tracking.decoder import Decoder
 from dalas_coordinator.tracking.identities import people
 from dalas_coordinator.tracking.paths import path, turns_s
@@ -33,6 +34,8 @@ def run_tracking(plan: Plan, transport: Transport) -> Tracks:
 
 
 def _work(session: Session) -> tuple[Track, ...]:
+    note_layout(session)
+    align_clocks(session)
     mics_m = np.array([node.mics_m for node in session.nodes])
     # Onset frames are centred on their times; take the first that lies wholly within the span.
     onset_frame = math.ceil(session.span_s[0] / search.FRAME_S + 0.5)

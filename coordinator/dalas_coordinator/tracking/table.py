@@ -5,7 +5,7 @@ from __future__ import annotations
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from dalas_coordinator.tables import table
+from dalas_coordinator.output.tables import table
 from dalas_coordinator.tracking.results import Tracks
 
 

@@ -1,4 +1,4 @@
-"""A node's part in aligning clocks, and in counting and locating speakers."""
+"""A node's part in counting and locating speakers."""
 
 from __future__ import annotations
 
@@ -9,16 +9,14 @@ import numpy as np
 from dalas_dsp.arrays import Floats
 from dalas_node.context import Context, Output, handles, term_of
 from dalas_node.delays import agreement, heard_peak, normal_equations
-from dalas_node.listener import Listener, listener_of, onsets_of
+from dalas_node.listener import Listener, listener_of
 from dalas_protocol.geometry import Point
 from dalas_protocol.messages.base import Done
 from dalas_protocol.messages.search import (
     Agreement,
     Bustle,
     Compare,
-    Envelope,
     Fit,
-    Listen,
     Peel,
     Rewire,
     Score,
@@ -26,15 +24,8 @@ from dalas_protocol.messages.search import (
 )
 from dalas_protocol.search import OVERLAP_SCALE, OWN_NEARNESS, box_m, nearness
 
-_ENVELOPE_LEVELS = 31
 _LINEAR_UP_TO = 2.0
 _BLUR_PER_STEP = 1 / 6
-
-
-@handles(Listen)
-def send_envelope(context: Context, _: Listen) -> Iterator[Output]:
-    levels = _ENVELOPE_LEVELS * np.sqrt(onsets_of(context).envelope())
-    yield Envelope(np.rint(levels).astype(np.uint8))
 
 
 @term_of(Bustle)

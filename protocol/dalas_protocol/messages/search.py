@@ -1,4 +1,4 @@
-"""Messages that align clocks, and count and locate speakers. Frames are the network's."""
+"""Messages that count and locate speakers. Frames are the network's."""
 
 from __future__ import annotations
 
@@ -15,16 +15,6 @@ MAX_FRAMES = 1 << 14  # In one query: about nine minutes.
 
 Points = Annotated[list[Point], Meta(max_length=MAX_POINTS)]
 Length = Annotated[int, Meta(ge=1, le=MAX_FRAMES)]
-
-
-class Listen(Message, frozen=True):
-    """Asks for a node's onset envelope."""
-
-
-class Envelope(Message, frozen=True):
-    """How much new sound starts, over all frequencies, at each `ENVELOPE_S` of the node's time."""
-
-    levels: Ints
 
 
 class Excerpt(Struct, frozen=True):

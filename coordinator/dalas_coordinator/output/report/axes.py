@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from dalas_coordinator.report.drawing import XY, Drawing, Label, Lines, Mark, text_width
+from dalas_coordinator.output.report.drawing import XY, Drawing, Label, Lines, Mark, text_width
 from dalas_dsp.arrays import Floats
 from dalas_protocol.clock import Time
 

@@ -7,12 +7,12 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from dalas_coordinator.report import costs, timelines
-from dalas_coordinator.report.drawing import Drawing, Shades
-from dalas_coordinator.report.floor_plan import HeatMap, floor_plan
-from dalas_coordinator.report.palette import LIGHT
-from dalas_coordinator.report.people import Person, cast_of
-from dalas_coordinator.report.spectrogram import spectrogram
+from dalas_coordinator.output.report import costs, timelines
+from dalas_coordinator.output.report.drawing import Drawing, Shades
+from dalas_coordinator.output.report.floor_plan import HeatMap, floor_plan
+from dalas_coordinator.output.report.palette import LIGHT
+from dalas_coordinator.output.report.people import Person, cast_of
+from dalas_coordinator.output.report.spectrogram import spectrogram
 from dalas_coordinator.results import Outcome, Result
 from dalas_protocol.network import Network
 

@@ -8,9 +8,8 @@ import numpy as np
 from scipy import fft
 
 from dalas_dsp.arrays import Floats, Ints
-from dalas_protocol.clock import Clock
-from dalas_protocol.search import ENVELOPE_S
 
+ENVELOPE_S = 0.016  # Point n of an onset envelope is centred on n * ENVELOPE_S.
 MAX_OFFSET_S = 32.0  # From what `start_s` says.
 MAX_DRIFT = 500e-6
 
@@ -43,9 +42,9 @@ def liveliness(envelope: Floats) -> float:
     return math.sqrt(sums.max(initial=0) / _TELLING_POINTS)
 
 
-def placed(envelope: Floats, clock: Clock, length: int) -> Floats:
-    """An envelope on the first `length` points of the timeline that `clock` maps it to."""
-    points = clock.to_local(np.arange(length) * ENVELOPE_S) / ENVELOPE_S
+def placed(envelope: Floats, offset_s: float, drift: float, length: int) -> Floats:
+    """An envelope on the first `length` points of the timeline that its clock maps it to."""
+    points = (np.arange(length) - offset_s / ENVELOPE_S) / (1 + drift)
     return np.asarray(
         np.interp(points, np.arange(len(envelope)), envelope, 0, 0).astype(np.float32)
     )
@@ -53,7 +52,7 @@ def placed(envelope: Floats, clock: Clock, length: int) -> Floats:
 
 def match_clock(
     envelope: Floats, reference: Floats, hint_s: float, travel_s: float
-) -> Clock | None:
+) -> tuple[float, float] | None:
     """The clock that lays an envelope on the reference, or None if they have nothing in common.
 
     Sound may take up to `travel_s` longer to reach one node than another. Where that could explain
@@ -76,11 +75,11 @@ def match_clock(
         np.quantile(np.abs(offsets_s - hint_s), 0.75) <= travel_s
         and abs(drift) * np.ptp(times_s) <= 2 * travel_s
     ):
-        return Clock(hint_s)
+        return hint_s, 0.0
     offset_s = float(np.quantile(offsets_s - drift * times_s, 0.5, method="nearest"))
     if np.mean(np.abs(offsets_s - drift * times_s - offset_s) < _STRAY_S + travel_s) <= 0.5:
         return None
-    return Clock(offset_s, drift)
+    return offset_s, drift
 
 
 def _drift(times_s: Floats, offsets_s: Floats, travel_s: float) -> float:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from html import escape
 
-from dalas_coordinator.report.drawing import (
+from dalas_coordinator.output.report.drawing import (
     DASH_PX,
     TEXT_PX,
     Circle,

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dalas_coordinator.report import symbols
-from dalas_coordinator.report.axes import (
+from dalas_coordinator.output.report import symbols
+from dalas_coordinator.output.report.axes import (
     ROW_PX,
     Key,
     Scale,
@@ -19,7 +19,7 @@ from dalas_coordinator.report.axes import (
     x_axis,
     y_axis,
 )
-from dalas_coordinator.report.drawing import (
+from dalas_coordinator.output.report.drawing import (
     XY,
     Circle,
     Drawing,
@@ -32,9 +32,9 @@ from dalas_coordinator.report.drawing import (
     shortened,
     text_width,
 )
-from dalas_coordinator.report.labels import LabelPlacer
-from dalas_coordinator.report.palette import HEAT
-from dalas_coordinator.report.people import Cast, Person
+from dalas_coordinator.output.report.labels import LabelPlacer
+from dalas_coordinator.output.report.palette import HEAT
+from dalas_coordinator.output.report.people import Cast, Person
 from dalas_coordinator.results import NodeReport
 from dalas_dsp.arrays import Floats
 from dalas_protocol.geometry import Room

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from dalas_coordinator.cluster.session import Session
 from dalas_coordinator.results import Speaker
-from dalas_coordinator.session import Session
+from dalas_coordinator.scene.layout import on_one_line
 from dalas_dsp.arrays import Floats, Ints
 from dalas_dsp.errors import InputError
 from dalas_protocol.geometry import Grid, distances_m
@@ -51,9 +52,3 @@ def detect(session: Session, psi: Floats) -> list[Speaker]:
         Speaker((x, y, z), settings.cell_m / 2**0.5, ambiguous, (session.span_s,))
         for x, y, z in grid.points_m[cells].tolist()
     ]
-
-
-def on_one_line(mics_m: Floats) -> bool:
-    """Then a position and its mirror image sound the same."""
-    plan_m = mics_m.reshape(-1, 3)[:, :2]
-    return bool(np.linalg.eigvalsh(np.cov(plan_m.T))[0] < 0.02**2)

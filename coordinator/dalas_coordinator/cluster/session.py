@@ -9,8 +9,8 @@ from typing import TypeVar, get_args
 
 from msgspec.structs import replace
 
-from dalas_coordinator.exchange import Exchange, NodesLost
-from dalas_coordinator.plan import Plan
+from dalas_coordinator.cluster.exchange import Exchange, NodesLost
+from dalas_coordinator.cluster.plan import Plan
 from dalas_dsp.arrays import Floats
 from dalas_dsp.errors import InputError
 from dalas_protocol.clock import Clock
@@ -32,6 +32,7 @@ class Session:
         self.nodes = [node for node in plan.network.nodes if node.id in statuses]  # Ring order.
         self.statuses = dict(statuses)
         self.clocks: dict[str, Clock] = {}
+        self.earlier_clocks: dict[str, Clock] = {}  # Those from before the round started again.
         self.span_s = (0.0, 0.0)
         self.notes: list[str] = []
         self.timings_s: dict[str, float] = {}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from dalas_coordinator.report.axes import (
+from dalas_coordinator.output.report.axes import (
     Scale,
     number_text,
     polyline,
@@ -12,9 +12,9 @@ from dalas_coordinator.report.axes import (
     x_axis,
     y_axis,
 )
-from dalas_coordinator.report.drawing import Circle, Drawing, Label, Lines, filled
+from dalas_coordinator.output.report.drawing import Circle, Drawing, Label, Lines, filled
+from dalas_coordinator.output.tables import size_text
 from dalas_coordinator.results import Result
-from dalas_coordinator.tables import size_text
 from dalas_protocol.messages.ring import Psi
 from dalas_protocol.traffic import Traffic
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from itertools import pairwise
 
-from dalas_coordinator.report.drawing import XY, Circle, Lines, Mark
+from dalas_coordinator.output.report.drawing import XY, Circle, Lines, Mark
 
 SPEAKER_PX = 8
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dalas_coordinator.report.axes import (
+from dalas_coordinator.output.report.axes import (
     Scale,
     legend,
     line_key,
@@ -15,7 +15,7 @@ from dalas_coordinator.report.axes import (
     x_axis,
     y_axis,
 )
-from dalas_coordinator.report.drawing import (
+from dalas_coordinator.output.report.drawing import (
     XY,
     Drawing,
     Label,
@@ -26,8 +26,8 @@ from dalas_coordinator.report.drawing import (
     filled,
     shortened,
 )
-from dalas_coordinator.report.people import Cast, Person
-from dalas_coordinator.report.spectrogram import ROWS, height_share
+from dalas_coordinator.output.report.people import Cast, Person
+from dalas_coordinator.output.report.spectrogram import ROWS, height_share
 from dalas_coordinator.results import Turns
 from dalas_protocol.clock import RATE_HZ
 from dalas_protocol.geometry import Room

@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from dalas_coordinator.matching import RADIUS_M, Presence, errors_m, match_people, positions_at
-from dalas_coordinator.report.palette import voice_colour
-from dalas_coordinator.result_files import path_of
+from dalas_coordinator.output.report.palette import voice_colour
+from dalas_coordinator.output.result_files import path_of
 from dalas_coordinator.results import Outcome, Result, Speaker, Turns
 from dalas_coordinator.tracking.results import Tracks
 from dalas_dsp.arrays import Floats

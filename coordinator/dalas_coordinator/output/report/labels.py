@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dalas_coordinator.report.drawing import TEXT_PX, XY, Box, Label, text_width
+from dalas_coordinator.output.report.drawing import TEXT_PX, XY, Box, Label, text_width
 from dalas_dsp.arrays import Floats
 
 _DIRECTIONS = np.array([(1, 0), (-1, 0), (0, -1), (0, 1), (1, -1), (-1, -1), (1, 1), (-1, 1)])

@@ -8,15 +8,12 @@ import statistics
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
-import numpy as np
 from msgspec.structs import replace
 
-from dalas_coordinator.counting.clocks import align_clocks
-from dalas_coordinator.detection import on_one_line
-from dalas_coordinator.exchange import Exchange, NodesLost
-from dalas_coordinator.plan import Plan
+from dalas_coordinator.cluster.exchange import Exchange, NodesLost
+from dalas_coordinator.cluster.plan import Plan
+from dalas_coordinator.cluster.session import Session
 from dalas_coordinator.results import NodeReport, Outcome
-from dalas_coordinator.session import Session
 from dalas_dsp.errors import RunError
 from dalas_protocol.clock import RATE_HZ
 from dalas_protocol.link import Link
@@ -29,26 +26,21 @@ from dalas_protocol.transport import Transport
 MIN_NODES = 2  # One pair gives only a bearing, which is no answer for a larger network.
 _NOISY_DB = 12.0
 _RAW_BYTES_PER_S = 2 * 2 * RATE_HZ
-_ONE_LINE = (
-    "All microphones lie on one line, so positions are ambiguous: "
-    "a place and its mirror image sound the same, and one pair gives only a direction."
-)
 
 T = TypeVar("T")
 
 
 def conduct(plan: Plan, transport: Transport, work: Callable[[Session], T]) -> tuple[T, Outcome]:
-    """One round: form the ring, align the clocks, do `work`, and collect the byte counts."""
+    """One round: form the ring, do `work`, which must `focus` it, and collect the byte counts."""
     roster, started_s = _Roster(plan, transport), transport.now_s()
+    session: Session | None = None
     while True:
         exchange = roster.new_epoch()
         try:
+            earlier_clocks = (session.clocks or session.earlier_clocks) if session else {}
             session = roster.assemble(exchange)
-            if on_one_line(np.array([node.mics_m for node in session.nodes])):
-                session.notes.append(_ONE_LINE)
+            session.earlier_clocks = earlier_clocks
             session.form_ring()
-            with session.step("aligning clocks"):
-                session.focus(align_clocks(session))
             product = work(session)
             # Links that take no time at all leave only the computing to report.
             elapsed_s = transport.now_s() - started_s or sum(session.timings_s.values())

@@ -8,7 +8,11 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from dalas_coordinator.counting.envelopes import (
+from dalas_coordinator.cluster.exchange import NodesLost
+from dalas_coordinator.cluster.session import Session
+from dalas_dsp.arrays import Floats
+from dalas_dsp.synchronisation import (
+    ENVELOPE_S,
     MAX_DRIFT,
     MAX_OFFSET_S,
     flattened,
@@ -16,21 +20,22 @@ from dalas_coordinator.counting.envelopes import (
     match_clock,
     placed,
 )
-from dalas_coordinator.counting.wiring import MUTE
-from dalas_coordinator.session import Session
-from dalas_dsp.arrays import Floats
 from dalas_protocol.clock import Clock
-from dalas_protocol.messages.base import Done
-from dalas_protocol.messages.search import Envelope, Listen
+from dalas_protocol.messages.clocks import Envelope, Listen
 from dalas_protocol.network import NodeSpec
-from dalas_protocol.search import ENVELOPE_S
 
 _ANCHORS = 3  # How many nodes are tried as the one that the others are laid on.
 _LIVELY = 1.0  # The spread of an envelope above which it is more than noise,
 _AS_LIVELY = 0.4  # and the share of the others' that a stranger's must reach.
 
 
-def align_clocks(session: Session) -> dict[str, Clock]:
+def align_clocks(session: Session) -> None:
+    """The first step of a round's work: give every node its clock, and the round its span."""
+    with session.step("aligning clocks"):
+        session.focus(_clocks(session))
+
+
+def _clocks(session: Session) -> dict[str, Clock]:
     """Each node's clock: from what the nodes heard in common, and otherwise from `start_s`."""
     clocks = {node.id: Clock(node.start_s) for node in session.nodes}
     if session.settings.preset != "paper" and len(clocks) > 1:
@@ -43,8 +48,7 @@ def align_clocks(session: Session) -> dict[str, Clock]:
                 break
         clocks |= heard
         _name_strangers(session, envelopes, heard)
-    kept = (c for i, c in clocks.items() if session.statuses[i].condition != "dropped")
-    zero = min(kept, key=lambda clock: clock.offset_s)
+    zero = min(clocks.values(), key=lambda clock: clock.offset_s)
     return {
         node_id: Clock(zero.to_local(clock.offset_s), (clock.drift - zero.drift) / (1 + zero.drift))
         for node_id, clock in clocks.items()
@@ -59,11 +63,10 @@ def _name_strangers(
     lively = max(statistics.median(levels[node_id] for node_id in heard) * _AS_LIVELY, _LIVELY)
     strangers = [i for i, level in levels.items() if i not in heard and level >= lively]
     advice = f"another recording, or one that starts over {MAX_OFFSET_S:.0f} s from its start_s?"
-    if len(heard) > max(len(strangers), 1):
-        session.exchange.ask(dict.fromkeys(strangers, MUTE), Done)
-        for node_id in strangers:
-            session.mark(node_id, "dropped", f"what it heard matches no other node: is it {advice}")
-    elif strangers:
+    if strangers and len(heard) > len(strangers):
+        reason = f"what it heard matches no other node: is it {advice}"
+        raise NodesLost(dict.fromkeys(strangers, reason))
+    if strangers:
         names = ", ".join(map(repr, strangers))
         session.notes.append(f"What {names} heard matches no other node. Is each {advice}")
 
@@ -79,7 +82,7 @@ def _laid_on(
     end_s = max(n.start_s + len(envelopes[n.id]) * ENVELOPE_S for n in session.nodes) + MAX_OFFSET_S
     length = math.ceil((end_s - origin_s) * (1 + MAX_DRIFT) / ENVELOPE_S)
     clocks = {anchor.id: Clock(anchor.start_s - origin_s)}
-    reference = placed(envelopes[anchor.id], clocks[anchor.id], length)
+    reference = placed(envelopes[anchor.id], anchor.start_s - origin_s, 0.0, length)
     mics_m = np.array([node.mics_m[0] for node in session.nodes])
     nearest = sorted(session.nodes, key=lambda node: math.dist(node.mics_m[0], anchor.mics_m[0]))
     for node in nearest * 2:  # A node may overlap only with one that joined after its first turn.
@@ -87,9 +90,9 @@ def _laid_on(
             continue
         farthest_m = float(np.linalg.norm(mics_m - node.mics_m[0], axis=1).max())
         travel_s = farthest_m / session.settings.sound_speed + ENVELOPE_S / 2
-        if clock := match_clock(envelopes[node.id], reference, node.start_s - origin_s, travel_s):
-            clocks[node.id] = clock
-            reference += placed(envelopes[node.id], clock, length)
+        if line := match_clock(envelopes[node.id], reference, node.start_s - origin_s, travel_s):
+            clocks[node.id] = Clock(*line)
+            reference += placed(envelopes[node.id], *line, length)
     starts_s = {node.id: node.start_s for node in session.nodes}
     return {
         node_id: Clock(starts_s[node_id] + (c.offset_s - (starts_s[node_id] - origin_s)), c.drift)

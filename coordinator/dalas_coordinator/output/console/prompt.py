@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from dalas_coordinator.console.commands import Console
+from dalas_coordinator.output.console.commands import Console
 from dalas_dsp.errors import DalasError, InputError
 
 

@@ -13,7 +13,7 @@ from matplotlib.font_manager import findfont, get_font
 from matplotlib.patches import Circle as Disc
 from matplotlib.patheffects import withStroke
 
-from dalas_coordinator.report.drawing import (
+from dalas_coordinator.output.report.drawing import (
     DASH_PX,
     TEXT_PX,
     Circle,

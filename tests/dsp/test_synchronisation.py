@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from dalas_coordinator.counting.envelopes import flattened, match_clock
+from dalas_dsp.synchronisation import ENVELOPE_S, flattened, match_clock
 from dalas_protocol.clock import Clock
-from dalas_protocol.search import ENVELOPE_S
 
 TRAVEL_S = 0.025
 
@@ -21,13 +20,13 @@ def envelope(clock, duration_s, talk=0):
 
 @pytest.mark.parametrize("clock", [Clock(29.37, 180e-6), Clock(0.0, -60e-6), Clock(3.1, 0.0)])
 def test_offset_and_drift_over_two_hours(clock):
-    found = match_clock(envelope(clock, 7200), envelope(Clock(), 7300), 0, TRAVEL_S)
+    found = Clock(*match_clock(envelope(clock, 7200), envelope(Clock(), 7300), 0, TRAVEL_S))
     assert found.offset_s == pytest.approx(clock.offset_s, abs=0.005)
     assert found.drift == pytest.approx(clock.drift, abs=1e-6)
 
 
 def test_travel_time_is_not_an_offset():
-    assert match_clock(envelope(Clock(0.012), 600), envelope(Clock(), 601), 0, TRAVEL_S) == Clock()
+    assert match_clock(envelope(Clock(0.012), 600), envelope(Clock(), 601), 0, TRAVEL_S) == (0, 0)
 
 
 @pytest.mark.parametrize("duration_s", [5, 600])

@@ -11,16 +11,16 @@ import jinja2
 from markupsafe import Markup
 
 from dalas_coordinator.matching import RADIUS_M
-from dalas_coordinator.report import timelines
-from dalas_coordinator.report.axes import time_text
-from dalas_coordinator.report.drawing import shortened
-from dalas_coordinator.report.figures import Draw, Figures
-from dalas_coordinator.report.palette import DARK, LIGHT
-from dalas_coordinator.report.people import Person
-from dalas_coordinator.report.spectrogram import RANGE_DB
-from dalas_coordinator.report.svg import FONTS, SvgWriter
+from dalas_coordinator.output.report import timelines
+from dalas_coordinator.output.report.axes import time_text
+from dalas_coordinator.output.report.drawing import shortened
+from dalas_coordinator.output.report.figures import Draw, Figures
+from dalas_coordinator.output.report.palette import DARK, LIGHT
+from dalas_coordinator.output.report.people import Person
+from dalas_coordinator.output.report.spectrogram import RANGE_DB
+from dalas_coordinator.output.report.svg import FONTS, SvgWriter
+from dalas_coordinator.output.tables import size_text
 from dalas_coordinator.results import Outcome
-from dalas_coordinator.tables import size_text
 from dalas_protocol.settings import describe_settings
 
 NAME = "report.html"

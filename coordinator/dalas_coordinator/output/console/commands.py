@@ -10,12 +10,12 @@ from pathlib import Path
 
 from rich.console import Console as Screen
 
-from dalas_coordinator import tables
-from dalas_coordinator.console.text_map import floor_plan
-from dalas_coordinator.membership import roll_call
-from dalas_coordinator.plan import Plan
-from dalas_coordinator.report.page import write_report
-from dalas_coordinator.result_files import write_result
+from dalas_coordinator.cluster.membership import roll_call
+from dalas_coordinator.cluster.plan import Plan
+from dalas_coordinator.output import tables
+from dalas_coordinator.output.console.text_map import floor_plan
+from dalas_coordinator.output.report.page import write_report
+from dalas_coordinator.output.result_files import write_result
 from dalas_coordinator.results import Result
 from dalas_coordinator.rounds import run_round
 from dalas_dsp.errors import InputError

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from dalas_coordinator.exchange import NodesLost
-from dalas_coordinator.session import Session
+from dalas_coordinator.cluster.exchange import NodesLost
+from dalas_coordinator.cluster.session import Session
 from dalas_dsp.arrays import Floats
 from dalas_protocol.messages.base import Done
 from dalas_protocol.messages.ring import Begin, Converged, Prepare, Stepped

@@ -1,0 +1,1 @@
+"""Who takes part in a round, and how they are reached. It knows no acoustics."""

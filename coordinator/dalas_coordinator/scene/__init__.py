@@ -1,0 +1,1 @@
+"""What the nodes heard, put together: their clocks, and who spoke where."""
