@@ -1,124 +1,381 @@
-"""Finds a recorder's clock by sliding its onset envelope along that of the others."""
+"""Coarse synchronisation of two recordings, by cross-correlation of their onset envelopes.
+
+Point n of a recording's envelope x matches point n + lag(n) of a reference y. The lag is an offset,
+plus a ramp from the sampling rate offset (SRO), plus a step wherever samples were lost.
+
+1. A Viterbi search over the cross-correlations of blocks finds runs of one lag.
+2. Runs that chance could explain are discarded, and short ones between two others are added.
+3. Weighted least squares on the interpolated correlation peaks gives the SRO and the steps.
+
+Envelopes have the shape (point,). Lags and places are in points, unless a name says otherwise.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from dalas_dsp.arrays import Floats, Ints
 
 ENVELOPE_S = 0.016  # Point n of an onset envelope is centred on n * ENVELOPE_S.
-MAX_OFFSET_S = 32.0  # From what `start_s` says.
-MAX_DRIFT = 500e-6
+MAX_OFFSET_S = 32.0  # From where a recording is expected.
 
+_MAX_LOST_S = 16.0  # The search reaches this much further, for what gaps add to an offset.
+_MAX_SRO = 1e-3  # Between two clocks that are each 500 ppm out.
 _TREND_POINTS = 15  # A quarter of a second: slower changes say little about timing.
-_PIECE_POINTS = round(40 / ENVELOPE_S)  # Drift moves a piece's ends by about one point.
+_LEVEL_POINTS = 63  # A second: the span over which an envelope's level is taken to be steady.
+_NOISE_LEVEL = 1.0  # The spread of the flattened levels of steady noise stays below this.
 _TELLING_POINTS = round(3 / ENVELOPE_S)  # A shorter recording may fail to match by chance.
-_MATCH = 6.0  # Correlation times the root of its length. Unrelated speech stays below this.
-_MATCH_AT_HINT = 3.5  # Less will do where `start_s` says, since only a few lags are tried.
-_MOMENT_POINTS = 3
-_NEARLY_AS_GOOD = 0.8
-_STRAY_S = 0.05  # A piece further than this from the line matched something else.
-_SHORTEST_DRIFT_S = (
-    120.0  # Over less, a change of speaker would pass for more drift than clocks have.
-)
+_MOMENT_POINTS = 3  # One onset, and so a correlation peak, reaches this far to each side.
+
+_BLOCK_POINTS = 256  # 4 s: a good match stands out, and the largest SRO moves it by only 4 ms.
+_BLOCKS_AT_ONCE = 64  # Bounds the memory.
+_JUMP_COST = 40.0  # In units of Σxy: what about 1.5 s of shared speech adds.
+_PER_OCTAVE = 0.03  # What a match loses for being twice as far from the hint, if sound repeats.
+_CHANCE_SPREAD = 1.5  # Of `significance` for unrelated speech, whose points are not independent.
+_AT_HINT = 3.5  # The significance that will do at the hint, where only a few lags are tried.
+_DOUBT = 6.0  # In units of Σxy: a place for a step that is this much worse is still possible.
+_FITS = 2  # Of the steps: with a guess at the SRO, and with the SRO that those steps leave.
+_SPLICE_S = 0.064  # An analysis frame. Those that straddle a step hold a click.
+_PRECISION_S = 0.015  # How far out a clock may be: half of a frame of the search for speakers.
+
+
+class Step(NamedTuple):
+    """From `at_s`, the recording skips `lost_s` of the reference, or the reference skips -`lost_s`
+    of it. That happens somewhere `within_s`. All are in the reference's time."""
+
+    at_s: float
+    lost_s: float
+    within_s: tuple[float, float]
+
+
+class Alignment(NamedTuple):
+    """reference time = offset_s + own time * (1 + drift) + what the steps so far have lost."""
+
+    offset_s: float
+    drift: float = 0.0
+    steps: tuple[Step, ...] = ()
+
+
+class _Run(NamedTuple):
+    start: int
+    stop: int
+    lag: int
+
+
+class _Peaks(NamedTuple):
+    """(block,): the number of its run, its middle, its peak's lag, and that peak's height squared.
+
+    Lines are fitted through them with one slope. `firsts` are the runs at which a line starts.
+    """
+
+    runs: Floats
+    places: Floats
+    lags: Floats
+    weights: Floats
+
+    def levels(self, firsts: Ints, slope: float) -> Floats:
+        return self._means(firsts, self.lags - slope * self.places)
+
+    def slope(self, firsts: Ints) -> float:
+        apart = self.places - self._means(firsts, self.places)[self._lines(firsts)]
+        slope = (self.weights * apart) @ self.lags / ((self.weights * apart) @ apart + 1)
+        return float(np.clip(slope, -_MAX_SRO, _MAX_SRO))
+
+    def scatter(self, firsts: Ints, slope: float) -> float:
+        """The weighted rms distance of the peaks from their lines."""
+        lines = self.levels(firsts, slope)[self._lines(firsts)] + slope * self.places
+        return math.sqrt(np.average((self.lags - lines) ** 2, weights=self.weights))
+
+    def breaks(self, slope: float, least_step: float) -> Ints:
+        """The runs at which a line must start, if lines are at least `least_step` apart.
+
+        The smallest step among its neighbours goes first, so that small losses add up to one step.
+        """
+        firsts = np.arange(int(self.runs[-1]) + 1)
+        while True:
+            sizes = np.pad(np.abs(np.diff(self.levels(firsts, slope))), 1, constant_values=np.inf)
+            small = (sizes[1:-1] < np.minimum(sizes[:-2], least_step)) & (sizes[1:-1] <= sizes[2:])
+            if not small.any():
+                return firsts
+            firsts = np.delete(firsts, 1 + np.flatnonzero(small))
+
+    def _means(self, firsts: Ints, values: Floats) -> Floats:
+        lines = self._lines(firsts)
+        return np.asarray(
+            np.bincount(lines, self.weights * values) / np.bincount(lines, self.weights)
+        )
+
+    def _lines(self, firsts: Ints) -> Ints:
+        return np.searchsorted(firsts, self.runs, "right") - 1
 
 
 def flattened(levels: Ints) -> Floats:
     """An envelope less its slow trend."""
-    padded = np.pad(levels.astype(np.float32), _TREND_POINTS // 2, mode="edge")
-    trend = np.convolve(padded, np.ones(_TREND_POINTS, np.float32), "valid") / _TREND_POINTS
-    flat: Floats = (levels - trend).astype(np.float32)
+    flat: Floats = levels - _smoothed(levels.astype(np.float32), _TREND_POINTS)
     flat[:_TREND_POINTS] = flat[-_TREND_POINTS:] = 0  # All recordings start and end alike.
-    return flat
+    return flat.astype(np.float32)
 
 
-def liveliness(envelope: Floats) -> float:
-    """The spread of an envelope in its busiest few seconds; 0 if it is too short to tell."""
-    totals = np.cumsum(np.pad(envelope, (1, 0)) ** 2, dtype=np.float64)
-    sums = totals[_TELLING_POINTS:] - totals[:-_TELLING_POINTS]
-    return math.sqrt(sums.max(initial=0) / _TELLING_POINTS)
+def liveliness(flat: Floats) -> float:
+    """The spread of an envelope in its busiest few seconds, where steady noise has less than 1.
 
-
-def placed(envelope: Floats, offset_s: float, drift: float, length: int) -> Floats:
-    """An envelope on the first `length` points of the timeline that its clock maps it to."""
-    points = (np.arange(length) - offset_s / ENVELOPE_S) / (1 + drift)
-    return np.asarray(
-        np.interp(points, np.arange(len(envelope)), envelope, 0, 0).astype(np.float32)
-    )
-
-
-def match_clock(
-    envelope: Floats, reference: Floats, hint_s: float, travel_s: float
-) -> tuple[float, float] | None:
-    """The clock that lays an envelope on the reference, or None if they have nothing in common.
-
-    Sound may take up to `travel_s` longer to reach one node than another. Where that could explain
-    all that is seen, the hint is taken to be exact and the drift to be none.
+    It is 0 if the envelope is too short to tell.
     """
-    pieces = np.array_split(envelope, max(len(envelope) // _PIECE_POINTS, 1))
-    start, found = 0, []
-    for piece in pieces:
-        reach = math.ceil(MAX_OFFSET_S / ENVELOPE_S + MAX_DRIFT * start)
-        expected = start + round(hint_s / ENVELOPE_S)
-        lag = _best_lag(piece, _window(reference, expected - reach, len(piece) + 2 * reach))
-        if lag is not None:
-            found.append((start + len(piece) / 2, expected + lag - start))
-        start += len(piece)
-    if not found:
-        return None
-    times_s, offsets_s = np.transpose(found) * ENVELOPE_S
-    drift = _drift(times_s, offsets_s, travel_s)
-    if (
-        np.quantile(np.abs(offsets_s - hint_s), 0.75) <= travel_s
-        and abs(drift) * np.ptp(times_s) <= 2 * travel_s
-    ):
-        return hint_s, 0.0
-    offset_s = float(np.quantile(offsets_s - drift * times_s, 0.5, method="nearest"))
-    if np.mean(np.abs(offsets_s - drift * times_s - offset_s) < _STRAY_S + travel_s) <= 0.5:
-        return None
-    return offset_s, drift
+    totals = np.cumsum(np.pad(flat, (1, 0)) ** 2, dtype=np.float64)
+    sums = totals[_TELLING_POINTS:] - totals[:-_TELLING_POINTS]
+    return math.sqrt(sums.max(initial=0) / _TELLING_POINTS) / _NOISE_LEVEL
 
 
-def _drift(times_s: Floats, offsets_s: Floats, travel_s: float) -> float:
-    """The median slope between pieces far apart, which strays do not move."""
-    spans_s, changes_s = times_s - times_s[:, None], offsets_s - offsets_s[:, None]
-    far = spans_s >= max(spans_s.max() / 3, _SHORTEST_DRIFT_S)
-    far &= np.abs(changes_s) <= MAX_DRIFT * spans_s + 2 * travel_s
-    return float(np.median(changes_s[far] / spans_s[far])) if far.any() else 0.0
+def levelled(flat: Floats) -> Floats:
+    """x / √(mean of x² over a second + noise²), so that every second of sound has the same say."""
+    return np.asarray(flat / np.sqrt(_smoothed(flat**2, _LEVEL_POINTS) + _NOISE_LEVEL**2))
+
+
+def align(
+    x: Floats, y: Floats, hint_s: float, travel_s: float, errors_s: tuple[float, float] = (0, 0)
+) -> Alignment | None:
+    """How a levelled envelope x lies on a reference y, or None if they have nothing in common.
+
+    x is expected to start at `hint_s`, plus some error in the range `errors_s`, and is sought
+    `MAX_OFFSET_S` beyond that. Sound may reach it up to `travel_s` earlier or later than the
+    reference, so a change of speaker can move the lag by twice that. Such a change is no step.
+    y is 0 where nothing was recorded.
+    """
+    hint = round(hint_s / ENVELOPE_S)
+    reach = (MAX_OFFSET_S + _MAX_LOST_S) / ENVELOPE_S + _MAX_SRO * len(x)
+    first = max(hint + round(errors_s[0] / ENVELOPE_S - reach), -len(x))
+    lags = np.arange(first, min(hint + round(errors_s[1] / ENVELOPE_S + reach), len(y)))
+    if not len(lags):
+        return None
+    pair = _Pair(x, y)
+    tries = len(lags) * math.ceil(len(x) / _BLOCK_POINTS)
+    if runs := [run for run in pair.viterbi(lags, hint) if pair.is_real(run, tries)]:
+        return pair.fitted(pair.completed(pair.distinct(_without_detours(runs))), travel_s)
+    slack = math.ceil(travel_s / ENVELOPE_S)
+    near = (_Run(0, len(x), lag) for lag in range(hint - slack, hint + slack + 1))
+    return Alignment(hint_s) if max(map(pair.significance, near)) >= _AT_HINT else None
+
+
+class _Pair:
+    """A recording's envelope x and the reference y."""
+
+    def __init__(self, x: Floats, y: Floats) -> None:
+        self._x, self._y = x, y
+
+    def viterbi(self, lags: Ints, hint: int) -> list[_Run]:
+        """The runs that maximise Σ x[n] y[n + lag(n)], less `_JUMP_COST` for each change of lag.
+
+        Viterbi's algorithm, with the lag as its state. A jump costs the same from anywhere, so it
+        comes from the best state, and a state need only remember when it was last jumped to.
+        """
+        prior = 1 - _PER_OCTAVE * np.log2(1 + np.abs(lags - hint) / _TREND_POINTS, dtype=np.float32)
+        totals, since = np.zeros(len(lags), np.float32), np.zeros(len(lags), np.int32)
+        leaders = []
+        for block, correlation in enumerate(self._correlations(lags)):
+            np.putmask(since, totals < -_JUMP_COST, block)
+            np.maximum(totals, -_JUMP_COST, out=totals)
+            totals += correlation * prior
+            best = totals.argmax()
+            totals -= totals[best]
+            leaders.append((int(since[best]), int(lags[best])))
+        runs, stop = [], len(leaders)
+        while stop:
+            start, lag = leaders[stop - 1]
+            runs.append(_Run(start * _BLOCK_POINTS, min(stop * _BLOCK_POINTS, len(self._x)), lag))
+            stop = start
+        return runs[::-1]
+
+    def _correlations(self, lags: Ints) -> Iterator[Floats]:
+        """(lag,) for each block: Σ x[n] y[n + lag] over its points."""
+        width, batch = _BLOCK_POINTS + len(lags) - 1, _BLOCK_POINTS * _BLOCKS_AT_ONCE
+        size = fft.next_fast_len(width, real=True)
+        for start in range(0, len(self._x), batch):
+            count = math.ceil(min(batch, len(self._x) - start) / _BLOCK_POINTS)
+            ours = _window(self._x, start, count * _BLOCK_POINTS).reshape(count, -1)
+            around = _window(self._y, start + lags[0], (count - 1) * _BLOCK_POINTS + size)
+            theirs = sliding_window_view(around, size)[::_BLOCK_POINTS]
+            spectra = fft.rfft(theirs) * fft.rfft(ours, size).conj()
+            yield from fft.irfft(spectra, size)[:, : len(lags)]
+
+    def is_real(self, run: _Run, tries: int) -> bool:
+        """The best of N chance matches reaches about √(2 ln N) standard deviations.
+
+        `tries` counts lags and starts. The run's length was chosen too.
+        """
+        tries *= math.ceil((run.stop - run.start) / _BLOCK_POINTS)
+        return self.significance(run) >= _CHANCE_SPREAD * math.sqrt(2 * math.log(tries + 1))
+
+    def significance(self, run: _Run) -> float:
+        """Σxy over its standard error, which for steady levels is the correlation times √length.
+
+        One click in common proves nothing, so the best moment is left out.
+        """
+        x, y = self._both(run)
+        terms, seconds = x * y, np.arange(0, len(x), _LEVEL_POINTS)
+        top = int(terms.argmax())
+        moment = terms[max(top - _MOMENT_POINTS, 0) : top + _MOMENT_POINTS + 1].sum()
+        variance = np.add.reduceat(x**2, seconds) @ np.add.reduceat(y**2, seconds)
+        return float(terms.sum() - moment) / math.sqrt(variance / min(len(x), _LEVEL_POINTS) + 1)
+
+    def distinct(self, runs: list[_Run]) -> list[_Run]:
+        """Joins neighbours unless each fits better than the other's lag would.
+
+        Where sound repeats, a run may have jumped by one period only because the reference ended.
+        """
+        kept = runs[:1]
+        for run in runs[1:]:
+            before, after = self._lead(kept[-1], run.lag), self._lead(run, kept[-1].lag)
+            if min(before, after) > _DOUBT:
+                kept.append(run)
+            else:
+                kept[-1] = _Run(kept[-1].start, run.stop, (run if after > before else kept[-1]).lag)
+        return kept
+
+    def _lead(self, run: _Run, rival: int) -> float:
+        """How much more Σxy is at a run's lag than at another, where both have a reference."""
+        (x, y), (_, other) = self._both(run), self._both(run._replace(lag=rival))
+        return float(x @ ((y - other) * (other != 0)))
+
+    def completed(self, runs: list[_Run]) -> list[_Run]:
+        """The runs, cut to where each surely holds, and short ones between and beside them."""
+        first, last, reach = runs[0], runs[-1], round(_MAX_LOST_S / ENVELOPE_S)
+        start = first.stop - _lasts(self._evidence(first, 0, first.stop)[::-1])
+        stop = last.start + _lasts(self._evidence(last, last.start, len(self._x)))
+        around = np.arange(-reach, reach)
+        head = self._hidden(max(start - _BLOCK_POINTS, 0), start, first.lag + around, first)
+        tail = self._hidden(stop, min(stop + _BLOCK_POINTS, len(self._x)), last.lag + around, last)
+        runs = [run for run in (head, *runs, tail) if run]
+        done, waiting = runs[:1], runs[:0:-1]
+        while waiting:
+            one, two = done[-1], waiting[-1] = self._parted(done[-1], waiting[-1])
+            between = np.arange(*sorted((one.lag, two.lag)))[_MOMENT_POINTS : 1 - _MOMENT_POINTS]
+            if hidden := self._hidden(one.stop, two.start, between, one):
+                waiting.append(hidden)
+            else:
+                done.append(waiting.pop())
+        return done
+
+    def _parted(self, one: _Run, two: _Run) -> tuple[_Run, _Run]:
+        """Two runs, each grown or shrunk to the point up to which its own match surely lasts."""
+        first, second = (self._evidence(run, one.start, two.stop) for run in (one, two))
+        if _lasts(first) + _lasts(second[::-1]) > len(first):  # Near lags both match, one better.
+            first, second = first - second, second - first
+        stop, start = one.start + _lasts(first), two.stop - _lasts(second[::-1])
+        stop = min(stop, two.stop - 1)
+        start = max(start, stop)
+        return one._replace(stop=stop), two._replace(start=start)
+
+    def _evidence(self, run: _Run, start: int, stop: int) -> Floats:
+        """xy - ρ(x² + y²)/5 at a run's lag, where ρ = 2Σxy / Σ(x² + y²) within the run.
+
+        It is about the log-likelihood ratio of two Gaussians that correlate by ρ: positive where
+        they match, negative where they do not, and nothing in silence. That ratio has 4 in place
+        of 5, which would disown a stretch that matches only half as well as the rest.
+        """
+        x, y = self._both(run)
+        correlation = 2 * (x @ y) / (x @ x + y @ y + 1)
+        x, y = self._both(_Run(start, stop, run.lag))
+        return np.asarray((x * y - correlation / 5 * (x**2 + y**2)) * (y != 0))
+
+    def _hidden(self, start: int, stop: int, lags: Ints, neighbour: _Run) -> _Run | None:
+        """A run that was too short for the search by blocks, as between two gaps."""
+        if not len(lags) or stop - start < 2 * _TREND_POINTS:
+            return None
+        blocks = _Pair(self._x[start:stop], self._y)._correlations(lags + start)
+        run = _Run(start, stop, int(lags[np.argmax(sum(blocks))]))
+        real = self.is_real(run, len(lags)) and self._lead(run, neighbour.lag) > _DOUBT
+        return run if real else None
+
+    def fitted(self, runs: list[_Run], travel_s: float) -> Alignment:
+        """Fits lag = level of the stretch + SRO * n, where steps part the stretches.
+
+        The steps and the SRO are estimated in turn, each given the other. The first guess is that
+        all small jumps are SRO. If that fits badly, the next is that none is.
+        """
+        peaks, every = self._peaks(runs), np.arange(len(runs))
+        least_step = (2 * travel_s + _PRECISION_S) / ENVELOPE_S
+        jumps = np.abs(np.diff(peaks.levels(every, 0), prepend=np.inf))
+        firsts: Ints
+        for firsts in every[jumps >= least_step + _MAX_SRO * _BLOCK_POINTS], every:
+            for _ in range(_FITS):
+                firsts = peaks.breaks(peaks.slope(firsts), least_step)
+            sro = peaks.slope(firsts)
+            if peaks.scatter(firsts, sro) * ENVELOPE_S <= max(travel_s, _PRECISION_S / 2):
+                break
+        # What travel could explain is no SRO either, as long as the ends stay precise without it.
+        longest = np.diff([*(runs[first].start for first in firsts), runs[-1].stop]).max()
+        if abs(sro) * longest * ENVELOPE_S < 2 * min(travel_s, _PRECISION_S):
+            sro = 0.0
+        levels = peaks.levels(firsts, sro)
+        steps: list[Step] = []
+        for first, both in zip(firsts[1:], pairwise(levels.tolist()), strict=True):
+            step = _step(runs[first - 1].stop * (1 + sro), runs[first].start * (1 + sro), *both)
+            free_s = steps[-1].at_s + max(steps[-1].lost_s, 0) if steps else -math.inf
+            steps.append(step._replace(at_s=max(step.at_s, free_s)))
+        return Alignment(float(levels[0]) * ENVELOPE_S, sro, tuple(steps))
+
+    def _peaks(self, runs: list[_Run]) -> _Peaks:
+        """Each block's correlation peak near the lag of its run, by parabolic interpolation."""
+        found, reach = [], _MOMENT_POINTS
+        for number, (start, stop, lag) in enumerate(runs):
+            count = math.ceil((stop - start) / _BLOCK_POINTS)
+            size = math.ceil((stop - start) / count)
+            x = _window(self._x[start:stop], 0, count * size).reshape(count, size)
+            around = _window(self._y, start + lag - reach, count * size + 2 * reach)
+            shifted = sliding_window_view(around, x.size).reshape(-1, count, size)
+            curves = np.einsum("bn,lbn->bl", x, shifted)
+            tops = 1 + curves[:, 1:-1].argmax(axis=1)
+            before, peak, after = (curves[np.arange(count), tops + n] for n in (-1, 0, 1))
+            shifts = (after - before) / np.maximum(2 * (2 * peak - before - after), 1e-9)
+            lags = lag - reach + tops + np.clip(shifts, -1, 1).astype(float)
+            middles = start + size * (np.arange(count) + 0.5)
+            found.append([np.full(count, number), middles, lags, np.maximum(peak, 1e-3) ** 2])
+        return _Peaks(*np.hstack(found))
+
+    def _both(self, run: _Run) -> tuple[Floats, Floats]:
+        x = self._x[run.start : run.stop]
+        return x, _window(self._y, run.start + run.lag, len(x))
+
+
+def _without_detours(runs: list[_Run]) -> list[_Run]:
+    """A lag that leaves its neighbours' by more than its run lasts has matched a sound that came
+    twice, such as a ring tone."""
+    kept = runs[:1]
+    for run, after in pairwise(runs[1:]):
+        low, high = sorted((kept[-1].lag, after.lag))
+        if max(low - run.lag, run.lag - high) < run.stop - run.start:
+            kept.append(run)
+    return kept + runs[1:][-1:]
+
+
+def _step(stop: float, start: float, before: float, after: float) -> Step:
+    """The step from the lag `before`, sure up to `stop`, to the lag `after`, sure from `start`."""
+    from_s, to_s = sorted(((stop + before) * ENVELOPE_S, (start + after) * ENVELOPE_S))
+    lost_s = (after - before) * ENVELOPE_S
+    at_s = (from_s + to_s - max(lost_s, 0)) / 2
+    return Step(at_s, lost_s, (from_s - _SPLICE_S, to_s + _SPLICE_S))
+
+
+def _lasts(evidence: Floats) -> int:
+    """After how many points the running sum first comes within `_DOUBT` of its maximum."""
+    totals = np.cumsum(evidence, dtype=np.float64)
+    return int(np.argmax(totals >= totals.max() - _DOUBT)) + 1
+
+
+def _smoothed(values: Floats, points: int) -> Floats:
+    padded = np.pad(values, points // 2, mode="edge")
+    return np.convolve(padded, np.ones(points, np.float32), "valid") / np.float32(points)
 
 
 def _window(values: Floats, start: int, length: int) -> Floats:
-    window, part = np.zeros(length), values[max(start, 0) : max(start + length, 0)]
+    """So many values from `start` on, and zeros where there are none."""
+    window, part = np.zeros(length, np.float32), values[max(start, 0) : max(start + length, 0)]
     window[max(-start, 0) :][: len(part)] = part
     return window
-
-
-def _best_lag(piece: Floats, around: Floats) -> float | None:
-    """By how many points a piece lies past the middle of `around`, if it is there at all."""
-    size, lags = fft.next_fast_len(len(around), real=True), len(around) - len(piece) + 1
-    ours = fft.rfft([piece, piece**2, np.ones(len(piece))], size).conj()
-    theirs = fft.rfft([around, around != 0, around**2], size)
-    products = ours[[0, 1, 2, 2]] * theirs[[0, 1, 2, 1]]
-    shared, our_energy, their_energy, overlap = fft.irfft(products, size)[:, :lags]
-    energy = our_energy * their_energy
-    matches = shared * np.sqrt(np.maximum(overlap, 0) / (energy + 1e-3 * energy.max() + 1))
-    top, middle = _nearest_good_peak(matches), lags // 2
-    # One click in common proves nothing, so the best moment is left out.
-    terms = piece * around[top : top + len(piece)]
-    moment = terms[max(terms.argmax() - _MOMENT_POINTS, 0) : terms.argmax() + _MOMENT_POINTS + 1]
-    if terms.sum() <= 0 or matches[top] * (1 - moment.sum() / terms.sum()) < _MATCH:
-        at_hint = matches[middle - _MOMENT_POINTS : middle + _MOMENT_POINTS + 1].max()
-        return 0.0 if at_hint >= _MATCH_AT_HINT else None
-    before, peak, after = np.pad(matches, 1)[top : top + 3]
-    return float(top - middle + (after - before) / (2 * (2 * peak - before - after) or 1))
-
-
-def _nearest_good_peak(matches: Floats) -> int:
-    """Of peaks that are about equal, as in sound that repeats, the nearest to the hint is meant."""
-    padded = np.pad(matches, 1, constant_values=-np.inf)
-    good = matches >= matches.max() - (1 - _NEARLY_AS_GOOD) * abs(matches.max())
-    peaks = np.flatnonzero(good & (matches >= padded[:-2]) & (matches >= padded[2:]))
-    return int(peaks[np.abs(peaks - len(matches) // 2).argmin()])

@@ -60,6 +60,7 @@ def examine(
             signal = signal.mixed([[1, 0], [0, -1]])
     findings += [("corrected", note) for note in notes]
     conditions: list[Condition] = ["ok", *(condition for condition, _ in findings)]
+    silences, silent_share = _silences(survey)
     status = Status(
         condition=max(conditions, key=get_args(Condition).index),
         reason="; ".join(reason for _, reason in findings),
@@ -70,6 +71,8 @@ def examine(
         fingerprint=hashlib.sha256(b"".join(sorted(p.tobytes() for p in survey.powers))).digest()[
             :8
         ],
+        silences=silences,
+        silent_share=silent_share,
     )
     return status, signal
 
@@ -103,6 +106,17 @@ def _dynamic_db(powers: Floats) -> float:
     if not len(sounding):
         return 0.0
     return float(10 * np.log10(sounding[int(0.99 * len(sounding))] / sounding[len(sounding) // 10]))
+
+
+def _silences(survey: _Survey) -> tuple[int, float]:
+    """How often all channels fall digitally silent between sounds, and for what share of the time.
+
+    Only the other nodes can tell whether that is a noise gate or a room without noise.
+    """
+    sounding = np.flatnonzero(survey.powers.any(axis=0))
+    if not len(sounding):
+        return 0, 0.0
+    return int((np.diff(sounding) > 1).sum()), float(1 - len(sounding) / (np.ptp(sounding) + 1))
 
 
 def _fatal(survey: _Survey, dynamics_db: Floats) -> list[Finding]:

@@ -75,7 +75,8 @@ class Scene:
             "asked_t60_s": None if self.options.rirs else self.options.t60,
             "measured_t60_s": self.measured_t60_s,
             "nodes": [
-                {"id": node.id, "mics": mics_m.round(6).tolist()} | msgspec.to_builtins(clock)
+                {"id": node.id, "mics": mics_m.round(6).tolist()}
+                | {"offset_s": clock.offset_s, "drift": clock.drift}
                 for node, mics_m, clock in zip(
                     self.network.nodes, self.mics_m, self.clocks, strict=True
                 )

@@ -1,35 +1,67 @@
 import numpy as np
 import pytest
 
-from dalas_dsp.synchronisation import ENVELOPE_S, flattened, match_clock
+from dalas_dsp.synchronisation import align
 from dalas_protocol.clock import Clock
+from tests.support.envelopes import envelope, losing
 
-TRAVEL_S = 0.025
-
-
-def envelope(clock, duration_s, talk=0):
-    """What a recorder with this clock hears of a talk, with noise of its own."""
-    rng = np.random.default_rng(talk)
-    starts_s = rng.uniform(0, 8000, 30_000)
-    times_s = clock.to_local(starts_s)
-    points = round(duration_s / ENVELOPE_S)
-    onsets = np.histogram(times_s / ENVELOPE_S + 0.5, points, (0, points))[0]
-    noise = np.random.default_rng(points).integers(0, 4, points)
-    return flattened(np.convolve(onsets, [3, 8, 3], "same") + noise)
+TRAVEL_S = 0.01
 
 
-@pytest.mark.parametrize("clock", [Clock(29.37, 180e-6), Clock(0.0, -60e-6), Clock(3.1, 0.0)])
+def aligned(clock, duration_s, **options):
+    reference = envelope(Clock(), duration_s + 60, **options)
+    return align(envelope(clock, duration_s, **options), reference, 0, TRAVEL_S)
+
+
+@pytest.mark.parametrize("clock", [Clock(29.37, 500e-6), Clock(0.0, -60e-6), Clock(3.1, 0.0)])
 def test_offset_and_drift_over_two_hours(clock):
-    found = Clock(*match_clock(envelope(clock, 7200), envelope(Clock(), 7300), 0, TRAVEL_S))
+    found = aligned(clock, 7200)
     assert found.offset_s == pytest.approx(clock.offset_s, abs=0.005)
     assert found.drift == pytest.approx(clock.drift, abs=1e-6)
+    assert not found.steps
 
 
-def test_travel_time_is_not_an_offset():
-    assert match_clock(envelope(Clock(0.012), 600), envelope(Clock(), 601), 0, TRAVEL_S) == (0, 0)
+@pytest.mark.parametrize(
+    "losses",
+    [
+        {20: 0.05, 40: 2.0, 70: 0.4},
+        {30: 0.3, 32: 0.5},  # Closer together than a block.
+        {4.5: 1.0, 89: 0.7},  # Near both ends.
+        {50: -0.6},
+    ],
+)
+def test_steps_are_found_with_their_sizes_and_places(losses):
+    steps = aligned(losing(losses, 2.0, 200e-6), 88).steps
+    assert [step.lost_s for step in steps] == pytest.approx(list(losses.values()), abs=0.012)
+    for step, (at_s, lost_s) in zip(steps, losses.items(), strict=True):
+        from_s, to_s = step.within_s
+        assert at_s - 2 < from_s <= at_s <= at_s + max(lost_s, 0) <= to_s < at_s + abs(lost_s) + 2
+
+
+def test_a_gap_in_a_pause_may_be_anywhere_in_it():
+    (step,) = aligned(losing({45: 0.5}), 90, pause_s=(30, 50)).steps
+    assert step.within_s == pytest.approx((29.5, 50.5), abs=1)
+
+
+def test_losses_too_short_to_tell_from_travel_add_up():
+    clock = losing(dict.fromkeys(range(200, 300, 10), 0.012))
+    found = aligned(clock, 600)
+    assert found.drift == pytest.approx(0, abs=50e-6)
+    assert sum(step.lost_s for step in found.steps) == pytest.approx(0.12, abs=0.03)
+    assert min(step.lost_s for step in found.steps) > 0
+
+
+def test_a_change_of_speaker_is_no_step():
+    turns = losing({at_s: 2 * TRAVEL_S * (-1) ** (at_s // 20) for at_s in range(20, 600, 20)}, 1.0)
+    assert aligned(turns, 600)[1:] == (0, ())
+
+
+def test_sound_that_repeats_is_matched_nearest_the_hint_and_throughout():
+    loop = np.tile(envelope(Clock(), 12)[20:645], 8)  # 10 s
+    assert align(loop[125:], loop[:3000], 0, TRAVEL_S) == (pytest.approx(2, abs=0.005), 0, ())
 
 
 @pytest.mark.parametrize("duration_s", [5, 600])
 def test_another_talk_does_not_match(duration_s):
     other = envelope(Clock(), duration_s, talk=1)
-    assert match_clock(other, envelope(Clock(), duration_s + 1), 0, TRAVEL_S) is None
+    assert align(other, envelope(Clock(), duration_s + 1), 0, TRAVEL_S) is None

@@ -25,6 +25,9 @@ from dalas_protocol.transport import Transport
 
 MIN_NODES = 2  # One pair gives only a bearing, which is no answer for a larger network.
 _NOISY_DB = 12.0
+_GATINGS = 3  # Fewer silences are a mute button, or packets that were lost.
+_GATED_SHARE = 0.02  # Even a gate in a lively meeting is shut for more of the time than this,
+_HISSING_SHARE = 0.002  # and a microphone that hears a room's noise is silent for less than this.
 _RAW_BYTES_PER_S = 2 * 2 * RATE_HZ
 
 T = TypeVar("T")
@@ -37,7 +40,7 @@ def conduct(plan: Plan, transport: Transport, work: Callable[[Session], T]) -> t
     while True:
         exchange = roster.new_epoch()
         try:
-            earlier_clocks = (session.clocks or session.earlier_clocks) if session else {}
+            earlier_clocks = session.earlier_clocks | session.clocks if session else {}
             session = roster.assemble(exchange)
             session.earlier_clocks = earlier_clocks
             session.form_ring()
@@ -180,6 +183,8 @@ def _compared(statuses: Mapping[str, Status]) -> dict[str, Status]:
     if all(status.silent for status in statuses.values()):  # Then nobody spoke: that is an answer.
         return {i: replace(status, condition="degraded") for i, status in statuses.items()}
     typical_db = statistics.median(status.dynamic_db for status in statuses.values())
+    shares = [status.silent_share for status in statuses.values() if status.condition != "dropped"]
+    hissing = 3 * sum(share < _HISSING_SHARE for share in shares) >= len(shares)  # Not a dry room.
     owners: dict[bytes, str] = {}
     compared = dict(statuses)
     for node_id, status in statuses.items():
@@ -188,6 +193,13 @@ def _compared(statuses: Mapping[str, Status]) -> dict[str, Status]:
         if (owner := owners.setdefault(status.fingerprint, node_id)) != node_id:
             reason = f"its recording is a duplicate of that of node {owner!r}"
             compared[node_id] = replace(status, condition="dropped", reason=reason)
+        elif status.silences >= _GATINGS and status.silent_share >= _GATED_SHARE and hissing:
+            reason = (
+                f"gated: {status.silent_share:.0%} of it is digital silence, where others hear "
+                "the room; is a denoiser on?"
+            )
+            reasons = "; ".join(filter(None, [status.reason, reason]))
+            compared[node_id] = replace(status, condition="degraded", reason=reasons)
         elif status.condition == "ok" and status.dynamic_db < min(
             typical_db - _NOISY_DB, _NOISY_DB
         ):

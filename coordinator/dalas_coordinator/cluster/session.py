@@ -63,11 +63,17 @@ class Session:
         self.clocks, self.span_s = dict(clocks), (self.plan.from_s, min(self.plan.to_s, end_s))
         self.exchange.ask({n.id: Focus(clocks[n.id], self.span_s) for n in self.nodes}, Done)
 
+    def recorded_spans_s(self, node_id: str) -> list[tuple[float, float]]:
+        """The spans of network time that a node has on its recording, in order.
+
+        They leave out its gaps, with their margins, and are not cut to the round's span.
+        """
+        return self.clocks[node_id].recorded_spans_s(self.statuses[node_id].duration_s)
+
     def recorded_s(self, node_id: str, spans_s: Iterable[tuple[float, float]]) -> float:
         """How much of these spans of network time a node has on its recording."""
-        clock = self.clocks[node_id]
-        end_s = clock.to_network(self.statuses[node_id].duration_s)
-        return sum(max(min(b, end_s) - max(a, clock.offset_s), 0) for a, b in spans_s)
+        own = self.recorded_spans_s(node_id)
+        return sum(max(min(b, stop) - max(a, start), 0) for a, b in spans_s for start, stop in own)
 
     def ask_all(self, request: Message, reply: type[M]) -> dict[str, M]:
         return self.exchange.ask({node.id: request for node in self.nodes}, reply)

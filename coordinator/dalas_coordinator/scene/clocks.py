@@ -1,66 +1,61 @@
-"""Puts the nodes' recordings on one timeline."""
+"""Gives the nodes their clocks, chooses time zero, and names recorders that are out of line."""
 
 from __future__ import annotations
 
-import math
 import statistics
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from dalas_coordinator.cluster.exchange import NodesLost
 from dalas_coordinator.cluster.session import Session
+from dalas_coordinator.scene.timeline import Take, common_clocks, timeline_where
 from dalas_dsp.arrays import Floats
-from dalas_dsp.synchronisation import (
-    ENVELOPE_S,
-    MAX_DRIFT,
-    MAX_OFFSET_S,
-    flattened,
-    liveliness,
-    match_clock,
-    placed,
-)
-from dalas_protocol.clock import Clock
+from dalas_dsp.synchronisation import MAX_OFFSET_S, flattened, levelled, liveliness
+from dalas_protocol.clock import Clock, Gap
 from dalas_protocol.messages.clocks import Envelope, Listen
-from dalas_protocol.network import NodeSpec
 
-_ANCHORS = 3  # How many nodes are tried as the one that the others are laid on.
-_LIVELY = 1.0  # The spread of an envelope above which it is more than noise,
-_AS_LIVELY = 0.4  # and the share of the others' that a stranger's must reach.
+_AS_LIVELY = 0.4  # A node with less than this share of the others' liveliness may just be far away.
+_LISTED_GAPS = 5  # More would not fit a line of a table.
 
 
 def align_clocks(session: Session) -> None:
-    """The first step of a round's work: give every node its clock, and the round its span."""
+    """The first step of a round's work: give every node its clock, and the round its span.
+
+    A clock comes from what the nodes heard in common, and otherwise from `start_s`.
+    """
     with session.step("aligning clocks"):
-        session.focus(_clocks(session))
+        clocks = {node.id: Clock(node.start_s) for node in session.nodes}
+        if session.settings.preset != "paper" and len(clocks) > 1:
+            clocks |= _heard_clocks(session)
+        _drop_loners(session, clocks)
+        timeline = _network_time(session, clocks)
+        clocks = {node_id: clock.on(timeline) for node_id, clock in clocks.items()}
+        for node_id, clock in clocks.items():
+            for verb, sign in ("lost", 1), ("gained", -1):
+                if gaps := [gap for gap in clock.gaps if gap.lost_s * sign > 0]:
+                    session.mark(node_id, "corrected", f"{verb} {_in_words(gaps)}")
+        session.focus(clocks)
 
 
-def _clocks(session: Session) -> dict[str, Clock]:
-    """Each node's clock: from what the nodes heard in common, and otherwise from `start_s`."""
-    clocks = {node.id: Clock(node.start_s) for node in session.nodes}
-    if session.settings.preset != "paper" and len(clocks) > 1:
-        replies = session.ask_all(Listen(), Envelope)
-        envelopes = {node_id: flattened(reply.levels) for node_id, reply in replies.items()}
-        heard: dict[str, Clock] = {}
-        for anchor in sorted(session.nodes, key=lambda n: -envelopes[n.id].var())[:_ANCHORS]:
-            heard = max(heard, _laid_on(anchor, session, envelopes), key=len)
-            if len(heard) > len(clocks) / 2:
-                break
-        clocks |= heard
-        _name_strangers(session, envelopes, heard)
-    zero = min(clocks.values(), key=lambda clock: clock.offset_s)
-    return {
-        node_id: Clock(zero.to_local(clock.offset_s), (clock.drift - zero.drift) / (1 + zero.drift))
-        for node_id, clock in clocks.items()
-    }
+def _heard_clocks(session: Session) -> dict[str, Clock]:
+    replies = session.ask_all(Listen(), Envelope)
+    places_m: Floats = np.array([node.mics_m[0] for node in session.nodes])
+    takes, levels = {}, {}
+    for node, place_m in zip(session.nodes, places_m, strict=True):
+        flat = flattened(replies.pop(node.id).levels)
+        travel_s = np.linalg.norm(places_m - place_m, axis=1).max() / session.settings.sound_speed
+        takes[node.id] = Take(levelled(flat), node.start_s, float(travel_s), node.mics_m[0])
+        levels[node.id] = liveliness(flat)
+    clocks = common_clocks(list(takes.values()))
+    heard = {node_id: clocks[take] for node_id, take in takes.items() if take in clocks}
+    _name_strangers(session, levels, heard)
+    return heard
 
 
-def _name_strangers(
-    session: Session, envelopes: Mapping[str, Floats], heard: Collection[str]
-) -> None:
+def _name_strangers(session: Session, levels: Mapping[str, float], heard: Collection[str]) -> None:
     """Nodes that heard sounds, but not the others' sounds, would put words at the wrong times."""
-    levels = {node_id: liveliness(envelope) for node_id, envelope in envelopes.items()}
-    lively = max(statistics.median(levels[node_id] for node_id in heard) * _AS_LIVELY, _LIVELY)
+    lively = max(statistics.median(levels[node_id] for node_id in heard) * _AS_LIVELY, 1)
     strangers = [i for i, level in levels.items() if i not in heard and level >= lively]
     advice = f"another recording, or one that starts over {MAX_OFFSET_S:.0f} s from its start_s?"
     if strangers and len(heard) > len(strangers):
@@ -71,30 +66,56 @@ def _name_strangers(
         session.notes.append(f"What {names} heard matches no other node. Is each {advice}")
 
 
-def _laid_on(
-    anchor: NodeSpec, session: Session, envelopes: Mapping[str, Floats]
-) -> dict[str, Clock]:
-    """The clocks of all nodes that can be tied to the anchor, on the timeline of `start_s`.
-
-    Each node, nearest first, is matched to the sum of those before it, and then joins that sum.
-    """
-    origin_s = min(node.start_s for node in session.nodes) - MAX_OFFSET_S
-    end_s = max(n.start_s + len(envelopes[n.id]) * ENVELOPE_S for n in session.nodes) + MAX_OFFSET_S
-    length = math.ceil((end_s - origin_s) * (1 + MAX_DRIFT) / ENVELOPE_S)
-    clocks = {anchor.id: Clock(anchor.start_s - origin_s)}
-    reference = placed(envelopes[anchor.id], anchor.start_s - origin_s, 0.0, length)
-    mics_m = np.array([node.mics_m[0] for node in session.nodes])
-    nearest = sorted(session.nodes, key=lambda node: math.dist(node.mics_m[0], anchor.mics_m[0]))
-    for node in nearest * 2:  # A node may overlap only with one that joined after its first turn.
-        if node.id in clocks:
-            continue
-        farthest_m = float(np.linalg.norm(mics_m - node.mics_m[0], axis=1).max())
-        travel_s = farthest_m / session.settings.sound_speed + ENVELOPE_S / 2
-        if line := match_clock(envelopes[node.id], reference, node.start_s - origin_s, travel_s):
-            clocks[node.id] = Clock(*line)
-            reference += placed(envelopes[node.id], *line, length)
-    starts_s = {node.id: node.start_s for node in session.nodes}
-    return {
-        node_id: Clock(starts_s[node_id] + (c.offset_s - (starts_s[node_id] - origin_s)), c.drift)
-        for node_id, c in clocks.items()
+def _drop_loners(session: Session, clocks: Mapping[str, Clock]) -> None:
+    """A recording that overlaps no other can locate nobody, and would only stretch the timeline."""
+    starts_s = np.array([clock.offset_s for clock in clocks.values()])
+    ends_s = np.array([c.to_network(session.statuses[i].duration_s) for i, c in clocks.items()])
+    company = ((starts_s[:, None] < ends_s) & (starts_s < ends_s[:, None])).sum(axis=1)
+    reasons = {
+        node.id: f"with start_s = {node.start_s:g}, its recording overlaps that of no other node"
+        for node, count in zip(session.nodes, company, strict=True)
+        if count == 1
     }
+    if reasons and len(clocks) > 1:
+        raise NodesLost(reasons)
+
+
+def _network_time(session: Session, clocks: Mapping[str, Clock]) -> Clock:
+    """The timeline whose zero is the start of the earliest recording, even of an absent node.
+
+    That start is known if the node was aligned before it was lost. Otherwise its `start_s` is
+    believed, unless that is below zero, or so early that it could overlap no other recording.
+    """
+    earlier = session.earlier_clocks
+    first = min(clocks, key=lambda node_id: (clocks[node_id].offset_s, abs(clocks[node_id].drift)))
+    aligned = [node_id for node_id in clocks if node_id in earlier]
+    known = min(aligned, key=lambda node_id: len(clocks[node_id].gaps), default=None)
+    absent = [n for n in session.plan.network.nodes if n.id not in clocks and n.id not in earlier]
+    if known is None:
+        longest_s = max(status.duration_s for status in session.statuses.values())
+        said_s = min(node.start_s for node in session.nodes)
+        leads_s = (said_s - node.start_s for node in absent if node.start_s >= 0)
+        lead_s = max([0.0, *(lead for lead in leads_s if lead <= longest_s)])
+        timeline = timeline_where(clocks[first], Clock(lead_s))
+    else:
+        timeline = timeline_where(clocks[known], earlier[known])
+    as_said = all(clocks[node.id].offset_s == node.start_s for node in session.nodes)
+    start_s = timeline.to_network(clocks[first].offset_s)
+    # Where all others start exactly as they say, an absent node is taken to have done so too.
+    if doubts := [n.id for n in absent if not as_said or timeline.to_network(n.start_s) < 0]:
+        session.notes.append(
+            f"Times count from {f'{start_s:.2f} s before ' * (start_s >= 0.005)}the start of the "
+            f"recording of {first!r}. If that of {', '.join(map(repr, doubts))}, which took no "
+            "part, began earlier, they differ from those of a round with all nodes."
+        )
+    return timeline
+
+
+def _in_words(gaps: Sequence[Gap]) -> str:
+    total_s = sum(abs(gap.lost_s) for gap in gaps)
+    if len(gaps) == 1:
+        return f"1 stretch of {total_s:.2f} s near {gaps[0].at_s:.0f} s"
+    longest = sorted(gaps, key=lambda gap: -abs(gap.lost_s))[:_LISTED_GAPS]
+    listed = [f"{abs(gap.lost_s):.2f} s near {gap.at_s:.0f} s" for gap in gaps if gap in longest]
+    more = f", and {len(gaps) - len(listed)} shorter" * (len(gaps) > len(listed))
+    return f"{len(gaps)} stretches, {total_s:.2f} s in all ({', '.join(listed)}{more})"

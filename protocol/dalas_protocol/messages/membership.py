@@ -32,6 +32,8 @@ class Status(Message, frozen=True):
     dynamic_db: float
     fingerprint: bytes
     share: Share = "audio"  # The node's machine fills it in. A node that does not say has no limit.
+    silences: Count = 0  # Stretches of digital silence between the first sound and the last,
+    silent_share: float = 0.0  # and their share of that time.
 
 
 class Configure(Message, frozen=True):
