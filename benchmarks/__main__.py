@@ -12,7 +12,9 @@ import click
 from dalas_dsp.threads import ONE_THREAD
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
-SECTIONS = "machine targets speed beamformit quality paper_table em_convergence pictures"
+SECTIONS = (
+    "machine targets speed beamformit quality meetings stages paper_table em_convergence pictures"
+)
 
 
 @click.command()
@@ -27,13 +29,16 @@ def main(sections: tuple[str, ...], write: bool) -> None:
         with contextlib.redirect_stdout(io.StringIO()) as printed:
             import_module(f"benchmarks.{name}").main()
         click.echo(f"## {name}\n\n{printed.getvalue()}")
-        if write:
+        if write and name != "pictures":
             replace_section(name, printed.getvalue())
 
 
 def replace_section(name: str, text: str) -> None:
     marked = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- /{name} -->)", re.DOTALL)
-    PAGE.write_text(marked.sub(lambda _: text, PAGE.read_text("utf-8")), "utf-8")
+    page, count = marked.subn(lambda _: text, PAGE.read_text("utf-8"))
+    if not count:
+        raise click.ClickException(f"{PAGE} has no <!-- {name} --> and <!-- /{name} --> to fill")
+    PAGE.write_text(page, "utf-8")
 
 
 main()

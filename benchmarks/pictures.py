@@ -17,7 +17,7 @@ from dalas.api.track import track
 from dalas_coordinator.output.report import write_report
 
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
-PAGE_PX = (1064, 1790)  # Down to the end of the voices.
+PAGE_PX = (1064, 2300)  # Down to the end of the voices.
 
 
 def main() -> None:
@@ -29,7 +29,7 @@ def main() -> None:
     )
     save(side_by_side([plan], [voices, turns]), "result.png")
 
-    scene = simulate(speakers=3, t60=0.4, turns=True, duration_s=12, seed=1)
+    scene = simulate("meeting", speakers=3, walkers=1, noises="typing", duration_s=20, seed=1)
     with tempfile.TemporaryDirectory() as scratch:
         result = run(scene.network, out=scratch, report=False)
         save(screenshot(write_report(result, Path(scratch), known_people(scene))), "report.png")

@@ -32,11 +32,13 @@ def cooperative(scene: dalas.Scene) -> dalas.Result:
 
 def figure(rows: Sequence[Any], method: str, metric: str, form: str, scale: float = 1) -> str:
     values = [r[metric] for r in rows if r["method"] == method and r.get(metric) is not None]
-    return format(scale * (median if metric == "error_m" else mean)(values), form)
+    return format(scale * (median if metric == "error_m" else mean)(values), form) if values else ""
 
 
-def swept(scene: dict[str, Any], methods: list[str], **own: Any) -> Sequence[Any]:
-    spec = {"seeds": SEEDS, "scene": scene, "methods": methods}
+def swept(
+    scene: dict[str, Any], methods: list[str], seeds: Sequence[int] = SEEDS, **own: Any
+) -> Sequence[Any]:
+    spec = {"seeds": list(seeds), "scene": scene, "methods": methods}
     sweep = dalas.sweep(spec, methods=own, progress=False)
     if sweep.failed:
         raise dalas.RunError(sweep.failed[0]["error"])

@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING
 _EXPORTS = {
     "dalas.api.beamform": "Beam beamform",
     "dalas.api.figures": "Figure figure",
+    "dalas.api.rounds": "RoundOptions",
     "dalas.api.run": "check run settings",
     "dalas.api.score": "score",
     "dalas.api.simulate": "simulate",
     "dalas.api.sweep": "sweep",
     "dalas.api.track": "track",
-    "dalas_coordinator.results": "NodeReport Outcome Result Speaker",
-    "dalas_coordinator.tracking.results": "Track Tracks",
+    "dalas_coordinator.results": (
+        "Candidate NodeReport Noise Outcome Result Speaker Track Tracks Unassigned"
+    ),
     "dalas_dsp.errors": "DalasError InputError RunError",
     "dalas_protocol.geometry": "Room",
     "dalas_protocol.network": "Network NodeSpec",
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
     from dalas.api.beamform import beamform as beamform
     from dalas.api.figures import Figure as Figure
     from dalas.api.figures import figure as figure
+    from dalas.api.rounds import RoundOptions as RoundOptions
     from dalas.api.run import check as check
     from dalas.api.run import run as run
     from dalas.api.run import settings as settings
@@ -40,12 +43,15 @@ if TYPE_CHECKING:
     from dalas.api.simulate import simulate as simulate
     from dalas.api.sweep import sweep as sweep
     from dalas.api.track import track as track
+    from dalas_coordinator.results import Candidate as Candidate
     from dalas_coordinator.results import NodeReport as NodeReport
+    from dalas_coordinator.results import Noise as Noise
     from dalas_coordinator.results import Outcome as Outcome
     from dalas_coordinator.results import Result as Result
     from dalas_coordinator.results import Speaker as Speaker
-    from dalas_coordinator.tracking.results import Track as Track
-    from dalas_coordinator.tracking.results import Tracks as Tracks
+    from dalas_coordinator.results import Track as Track
+    from dalas_coordinator.results import Tracks as Tracks
+    from dalas_coordinator.results import Unassigned as Unassigned
     from dalas_dsp.errors import DalasError as DalasError
     from dalas_dsp.errors import InputError as InputError
     from dalas_dsp.errors import RunError as RunError

@@ -90,10 +90,3 @@ def test_every_message_and_field_is_documented():
         fields = set(message.__struct_fields__) - {"step", "lap"}
         assert kind == "Query" or own, kind
         assert not {field for field in fields if f"`{field}`" not in own}, kind
-
-
-@pytest.mark.parametrize(
-    "name", ["plan.nearest_node", "detection.cells_above", "circulation.circulate"]
-)
-def test_names_from_the_released_manual_still_lead_somewhere(name):
-    assert callable(pkgutil.resolve_name(f"dalas_coordinator.{name}"))

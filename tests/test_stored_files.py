@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -104,3 +105,16 @@ def test_the_sweep_resumes_without_running_anything_again(stored):
     assert len(before) == 8
     for old, row in zip(before, sweep.rows, strict=True):
         assert {key: "" if row[key] is None else str(row[key]) for key in old} == old
+    assert sweep.versions == ("0.1.0",)
+    assert "All rows were made by dalas 0.1.0" in sweep.notes[0]
+
+
+def test_the_sweep_grows_and_no_mean_mixes_old_rows_with_new(stored, capsys):
+    spec = tomllib.loads((stored / "sweep.toml").read_text()) | {"seeds": 3}
+    with ThreadPoolExecutor(1) as executor:
+        sweep = dalas.sweep(spec, stored / "sweep", executor=executor, progress=False)
+    old, new = sweep.versions
+    assert [row["dalas_version"] for row in sweep.rows] == [old] * 8 + [new] * 4
+    counts = {(r["method"], r["n"]) for r in sweep.summary if r["metric"] == "count"}
+    assert counts >= {("dalas (0.1.0)", 2), (f"dalas ({new})", 1)}
+    assert "Some rows were made by dalas 0.1.0" in capsys.readouterr().err

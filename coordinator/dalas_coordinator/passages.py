@@ -7,47 +7,37 @@ ends and faded there, so that neighbours add up to the whole without a seam.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
 
 from dalas_dsp.arrays import Floats
 from dalas_protocol.clock import RATE_HZ
-from dalas_protocol.messages.voices import Span
+from dalas_protocol.messages.voices import MAX_SPANS, Span
 
 OVERHANG = RATE_HZ // 20
-COVERAGE_SLACK_S = 0.6  # Recorders that miss no more than this of a voice count as equals.
 
 _PASSAGE = 16 * RATE_HZ  # Longer ones separate little better, and take more memory.
 _EXTENT = 120 * RATE_HZ  # Over this long, people sit fairly still and clocks drift evenly.
-_PADDING_S = 0.5  # Turns miss soft beginnings and endings.
+_PADDING_S = 0.4  # Turns miss soft beginnings and endings.
 
 
 def speech_spans(turns_s: Sequence[tuple[float, float]], window: Span) -> list[Span]:
     """What is worth separating: the padded turns, or all of a window that fits one passage."""
-    first, last = window
-    if last - first <= _PASSAGE or not turns_s:
-        return [window]
+    whole = window[1] - window[0] <= _PASSAGE or not turns_s
+    return [window] if whole else padded(turns_s, window)
+
+
+def padded(turns_s: Sequence[tuple[float, float]], window: Span) -> list[Span]:
+    """The turns with their margins, joined where those meet."""
     merged: list[Span] = []
     for start_s, stop_s in sorted(turns_s):
         start, stop = (round(t * RATE_HZ) for t in (start_s - _PADDING_S, stop_s + _PADDING_S))
         if merged and start <= merged[-1][1]:
             start, stop = merged[-1][0], max(stop, merged.pop()[1])
         merged.append((start, stop))
-    return _within(merged, first, last)
-
-
-def share_out(spans: Sequence[Span], recorded: Mapping[str, Span]) -> dict[str, list[Span]]:
-    """Each node in turn takes what it recorded of the spans that the nodes before it did not."""
-    shares, slack = {}, COVERAGE_SLACK_S * RATE_HZ
-    for node_id, (first, last) in recorded.items():
-        first, last = first + OVERHANG, last - OVERHANG
-        before, after = _within(spans, -math.inf, first), _within(spans, last, math.inf)
-        before, after = (missed if _length(missed) > slack else [] for missed in (before, after))
-        if taken := _within(spans, first if before else -math.inf, last if after else math.inf):
-            shares[node_id], spans = taken, before + after
-    return shares
+    return _within(merged, *window)
 
 
 def passages(spans: Sequence[Span]) -> Iterator[list[Span]]:
@@ -60,7 +50,8 @@ def passages(spans: Sequence[Span]) -> Iterator[list[Span]]:
         count = math.ceil(total / _PASSAGE)
         cuts = [_time_after(stretch, total * part // count) for part in range(count + 1)]
         for first, last in pairwise(cuts):
-            yield [(a - OVERHANG, b + OVERHANG) for a, b in _within(stretch, first, last)]
+            pieces = [(a - OVERHANG, b + OVERHANG) for a, b in _within(stretch, first, last)]
+            yield from (pieces[at : at + MAX_SPANS] for at in range(0, len(pieces), MAX_SPANS))
 
 
 def faded(piece: Floats) -> Floats:

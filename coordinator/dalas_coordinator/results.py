@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from dalas_dsp.arrays import Floats
 from dalas_dsp.signals import Signal
 from dalas_protocol.geometry import Grid, Point
@@ -46,7 +48,10 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Speaker:
-    """Someone who spoke. `voice` covers the round's span at 16 kHz, unless separation is off."""
+    """Someone who spoke. `voice` covers the round's span at 16 kHz, unless separation is off.
+
+    `position` is where they mostly spoke, and `path` has rows of t, x, y, z while they speak.
+    """
 
     position: Point
     uncertainty_m: float
@@ -55,11 +60,39 @@ class Speaker:
     id: str = ""
     node: str = ""
     voice: Signal | None = field(default=None, repr=False, compare=False)
+    path: Floats = field(default_factory=lambda: np.zeros((0, 4)), repr=False, compare=False)
+    moves: bool = False
 
     @property
     def audio(self) -> Floats | None:
         """The whole voice, (sample,), within full scale."""
         return None if self.voice is None else self.voice.read()[0]
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Something that made sound and is no person."""
+
+    id: str
+    position: Point
+    uncertainty_m: float
+    times_s: Turns = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A place that a voice may have come from. `proof` is the share of what a speaker needs."""
+
+    position: Point
+    proof: float
+
+
+@dataclass(frozen=True)
+class Unassigned:
+    """Speech that was heard and is nobody's. `voice` is None if no sound could be fetched."""
+
+    times_s: Turns = ()
+    voice: Signal | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +102,32 @@ class Result(Outcome):
     speakers: tuple[Speaker, ...]
     psi: Floats = field(repr=False)
     log_likelihood: Floats = field(repr=False)
+    noises: tuple[Noise, ...] = ()
+    candidates: tuple[Candidate, ...] = field(default=(), repr=False)
+    unassigned: Unassigned = field(default=Unassigned(), repr=False)
 
     @property
     def grid(self) -> Grid:
         return Grid(self.network.room, self.settings.cell_m)
+
+
+@dataclass(frozen=True)
+class Track:
+    """One person. `path` has rows of t, x, y, z, in seconds and metres, while they speak."""
+
+    id: str
+    path: Floats = field(repr=False)
+    turns_s: Turns = field(repr=False)
+    ambiguous: bool = False
+
+    @property
+    def speech_s(self) -> float:
+        return sum(stop - start for start, stop in self.turns_s)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tracks(Outcome):
+    """The tracks are in the order in which people first speak."""
+
+    tracks: tuple[Track, ...]
+    noises: tuple[Noise, ...] = ()

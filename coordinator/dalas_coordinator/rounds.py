@@ -4,24 +4,45 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
+from msgspec import structs
+
+from dalas_coordinator.best_nodes import BestNodes
 from dalas_coordinator.cluster.membership import conduct
 from dalas_coordinator.cluster.plan import Plan
 from dalas_coordinator.cluster.session import Session
-from dalas_coordinator.counting.search import find_speakers
 from dalas_coordinator.extraction import extract_voices
-from dalas_coordinator.passages import COVERAGE_SLACK_S
-from dalas_coordinator.results import Outcome, Result, Speaker
+from dalas_coordinator.output.result_files import UNASSIGNED_NAME
+from dalas_coordinator.results import Outcome, Result, Track, Tracks, Unassigned
+from dalas_coordinator.scene.census import Census, take_census
+from dalas_coordinator.scene.circulation import circulate
 from dalas_coordinator.scene.clocks import align_clocks
-from dalas_coordinator.scene.layout import note_layout
-from dalas_dsp.arrays import Floats
-from dalas_dsp.errors import InputError
-from dalas_protocol.network import NodeSpec
+from dalas_coordinator.scene.detection import detect
+from dalas_coordinator.scene.layout import ONE_LINE, on_one_line
 from dalas_protocol.transport import Transport
 
 
 def run_round(plan: Plan, transport: Transport) -> Result:
-    (speakers, psi, log_likelihood), outcome = conduct(plan, transport, _work)
-    return Result(**vars(outcome), speakers=speakers, psi=psi, log_likelihood=log_likelihood)
+    (census, unassigned), outcome = conduct(plan, transport, _locate_and_separate)
+    return Result(
+        **vars(outcome),
+        speakers=tuple(census.speakers),
+        psi=census.psi,
+        log_likelihood=census.log_likelihood,
+        noises=tuple(census.noises),
+        candidates=tuple(census.candidates),
+        unassigned=unassigned,
+    )
+
+
+def run_tracking(plan: Plan, transport: Transport) -> Tracks:
+    """The same estimator, without voices. The paper has no tracking, so its preset is not used."""
+    if plan.settings.preset == "paper":
+        plan = replace(plan, settings=structs.replace(plan.settings, preset="robust"))
+    census, outcome = conduct(plan, transport, _locate)
+    speakers = sorted(census.speakers, key=lambda speaker: speaker.turns_s[0])
+    tracks = (Track(f"s{n}", s.path, s.turns_s, s.ambiguous) for n, s in enumerate(speakers, 1))
+    return Tracks(**vars(outcome), tracks=tuple(tracks), noises=tuple(census.noises))
 
 
 def run_check(plan: Plan, transport: Transport) -> Outcome:
@@ -29,39 +50,43 @@ def run_check(plan: Plan, transport: Transport) -> Outcome:
     return conduct(plan, transport, _locate)[1]
 
 
-def _locate(session: Session) -> tuple[list[Speaker], Floats, Floats]:
-    note_layout(session)
+def _locate(session: Session) -> Census:
+    if on_one_line(np.array([node.mics_m for node in session.nodes])):
+        session.notes.append(ONE_LINE)
     align_clocks(session)
     with session.step("locating"):
-        return find_speakers(session)
+        if session.settings.preset != "paper":
+            return take_census(session)
+        psi, log_likelihood = circulate(session)
+        return Census(detect(session, psi), psi.reshape(session.grid.shape), log_likelihood)
 
 
-def _work(session: Session) -> tuple[tuple[Speaker, ...], Floats, Floats]:
-    found, psi, log_likelihood = _locate(session)
+def _locate_and_separate(session: Session) -> tuple[Census, Unassigned]:
+    census = _locate(session)
+    nodes = BestNodes(session, census.wirings)
+    order = sorted(range(len(census.speakers)), key=lambda index: census.speakers[index].position)
     speakers = [
-        replace(speaker, id=f"s{number}", node=_best_node(session, speaker).id)
-        for number, speaker in enumerate(sorted(found, key=lambda s: s.position), start=1)
+        replace(
+            speaker, id=f"s{number}", node=nodes.for_speaker(speaker.position, speaker.turns_s).id
+        )
+        for number, speaker in enumerate((census.speakers[index] for index in order), start=1)
     ]
-    if speakers and session.settings.separation != "none":
+    sources = [census.sources[index] for index in order if census.sources]
+    census, unassigned = (
+        replace(census, speakers=speakers, sources=sources),
+        Unassigned(census.unassigned_s),
+    )
+    if (speakers or unassigned.times_s) and session.settings.separation != "none":
         with session.step("separating"):
-            voices = extract_voices(session, speakers)
+            voices, rest = extract_voices(session, census, nodes)
+        unassigned = replace(unassigned, voice=rest)
         speakers = [replace(s, voice=voice) for s, voice in zip(speakers, voices, strict=True)]
         session.notes += [
             f"The mask of {speaker.id} passed no sound, so that voice is silent."
             for speaker, voice in zip(speakers, voices, strict=True)
             if not voice.peak
         ]
-    return tuple(speakers), psi.reshape(session.grid.shape), log_likelihood
-
-
-def _best_node(session: Session, speaker: Speaker) -> NodeSpec:
-    """The plan's rule, among the healthiest of the nodes that recorded most of this speaker."""
-    fit = session.fit_nodes
-    heard_s = {node.id: session.recorded_s(node.id, speaker.turns_s) for node in fit}
-    present = [n for n in fit if heard_s[n.id] >= max(heard_s.values()) - COVERAGE_SLACK_S]
-    sound = [n for n in present if session.statuses[n.id].condition != "degraded"]
-    candidates = sound or present or session.nodes
-    chosen = session.plan.best_node(speaker.position, candidates)
-    if not any(chosen is node for node in candidates):
-        raise InputError(f"best_node must return one of the nodes it is given, not {chosen!r}")
-    return chosen
+    if spoken_s := sum(stop_s - start_s for start_s, stop_s in unassigned.times_s):
+        kept = f"is in {UNASSIGNED_NAME}" if unassigned.voice else "was not fetched from the nodes"
+        session.notes.append(f"{spoken_s:.1f} s of what sounds like speech is nobody's; it {kept}.")
+    return replace(census, speakers=speakers), unassigned

@@ -34,13 +34,35 @@ if TYPE_CHECKING:
 R = TypeVar("R", bound=Outcome)
 
 
-class RoundOptions(TypedDict, total=False):
-    """Any other keyword is a setting, as `dalas settings` lists them."""
+class SettingOptions(TypedDict, total=False):
+    """The settings as keywords. `dalas settings` explains them, and None leaves one alone."""
 
     preset: str | None
     speakers: int | str | None
     separation: str | None
+    post_filter: bool | None
+    helpers: int | None
     decoder: str | None
+    recording_id: str | None
+    sound_speed: float | None
+    cell_m: float | None
+    laps: int | None
+    psi_bits: int | None
+    frame_samples: int | None
+    window: str | None
+    band_low_hz: float | None
+    band_high_hz: float | None
+    variance: float | None
+    blur_m: float | None
+    background: float | None
+    threshold: float | None
+    mask_low: float | None
+    mask_high: float | None
+
+
+class RoundOptions(SettingOptions, total=False):
+    """The keywords of `run`, `track` and `check`: any setting, and these."""
+
     settings: Mapping[str, Any] | None
     from_s: float | None  # The window, in network time.
     to_s: float | None
@@ -56,9 +78,6 @@ class RoundOptions(TypedDict, total=False):
     force: bool
     report: bool
     truth: Scene | str | Path | None  # Drawn in the report. The round never sees it.
-
-
-_SETTINGS = {"preset", "speakers", "separation", "decoder"}
 
 
 def perform(
@@ -101,7 +120,7 @@ def make_plan(source: Network | StrPath, options: RoundOptions) -> Plan:
 
 def chosen_settings(network: Network, options: RoundOptions) -> dict[str, Any]:
     """What the user set: in the network file, then in `settings`, then by keyword."""
-    own = RoundOptions.__annotations__.keys() - _SETTINGS
+    own = RoundOptions.__annotations__.keys() - SettingOptions.__annotations__.keys()
     keywords = {k: value for k, value in options.items() if k not in own and value is not None}
     return {**network.settings, **(options.get("settings") or {}), **keywords}
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Unpack
 
 from dalas.api.rounds import RoundOptions, perform
-from dalas_coordinator.tracking.results import Tracks, write_tracks
-from dalas_coordinator.tracking.rounds import run_tracking
+from dalas_coordinator.output.result_files import write_tracks
+from dalas_coordinator.results import Tracks
+from dalas_coordinator.rounds import run_tracking
 from dalas_dsp.folders import StrPath
 from dalas_protocol.network import Network
 

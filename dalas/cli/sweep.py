@@ -45,6 +45,7 @@ def sweep(
         raise RunError(f"all {rows} rows failed; the first: {failed[0]['error']}")
     if as_json:
         summary = {"rows": rows, "failed": len(failed), "summary": found.summary}
+        summary["notes"] = found.notes
         click.echo(json.dumps({"results": str(out / "results.csv")} | summary))
         return
     show(summary_table(found))

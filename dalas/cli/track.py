@@ -15,7 +15,7 @@ from dalas.cli import options as shared
 @click.option(
     "--decoder",
     type=click.Choice(["position", "thesis"]),
-    help="The second pass: over positions [default], or the thesis's, over delays.",
+    help="Viterbi over positions [default], or first the thesis's two passes over delays.",
 )
 def track(network: Path, as_json: bool, **given: Any) -> None:
     """Follow moving speakers."""
@@ -24,12 +24,10 @@ def track(network: Path, as_json: bool, **given: Any) -> None:
 
         result = track(network, **options)
     if as_json:
-        from dalas_coordinator.output.result_files import json_text
-        from dalas_coordinator.tracking.results import tracks_json
+        from dalas_coordinator.output.result_files import json_text, tracks_json
 
         click.echo(json_text(tracks_json(result)), nl=False)
     else:
-        from dalas_coordinator.output.tables import outcome_summary
-        from dalas_coordinator.tracking.table import tracks_table
+        from dalas_coordinator.output.tables import outcome_summary, tracks_table
 
         shared.show(tracks_table(result), outcome_summary(result), f"Wrote {given['out']}.")

@@ -16,6 +16,10 @@ Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
 Numbers = NDArray[Any]
 
+_INTEGERS = [
+    (name, np.iinfo(name).min, np.iinfo(name).max) for name in ("u1", "i1", "u2", "i2", "i4")
+]
+
 
 def reuse_freed_memory() -> None:
     """Spares block-wise work the page faults of getting each temporary array anew from the system.
@@ -23,3 +27,12 @@ def reuse_freed_memory() -> None:
     glibc keeps freed blocks up to the size of the largest that it has seen, to at most 32 MiB.
     """
     np.empty(24 << 20, np.uint8)
+
+
+def narrowest(values: Ints) -> Ints:
+    """The same numbers in the smallest type that holds them."""
+    low, high = int(values.min(initial=0)), int(values.max(initial=0))
+    for dtype, least, most in _INTEGERS:
+        if least <= low and high <= most:
+            return values.astype(dtype)
+    return values

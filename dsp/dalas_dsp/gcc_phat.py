@@ -78,12 +78,19 @@ class Correlations:
             maxima[row, np.clip(best[:, None] + near, 0, inner.shape[1] - 1)] = 0
 
         before, top, after = (rows[row, index + shift] for shift in range(3))
-        offset = (after - before) / np.where(found, 2 * ((top - before) + (top - after)), 1)
+        offset = parabolic_offset(before, top, after)
         delays = (index + 1 - self.reach + offset) * self.step * found
         delays = np.where(found, delays, delays[:, :1]).astype(np.float32)
         values = (top + (after - before) * offset / 4) * found
         shape = (*self.values.shape[:-1], count)
         return Peaks(delays.reshape(shape), values.reshape(shape))
+
+
+def parabolic_offset(before: Floats, middle: Floats, after: Floats) -> Floats:
+    """Where the parabola through three even steps is highest, from -1 to 1."""
+    curvature = (middle - before) + (middle - after)
+    rise = (after - before) / 2
+    return np.asarray(rise / np.maximum(np.maximum(curvature, np.abs(rise)), 1e-30))
 
 
 def unit_phasors(spectra: Complexes) -> Complexes:

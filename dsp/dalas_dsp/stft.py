@@ -11,7 +11,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from dalas_dsp.arrays import Complexes, Floats
-from dalas_dsp.signals import Signal
+from dalas_dsp.signals import Signal, spans
+from dalas_dsp.spectral import phasors
 
 Window = Literal["hann", "rectangular"]
 
@@ -41,6 +42,26 @@ class Stft:
         """Frames `first` to `stop` of a long signal, as (channel, frame, bin)."""
         half = self.size // 2
         return self._transform(signal.read(first * self.hop - half, (stop - 1) * self.hop + half))
+
+    def centred_on(self, signal: Signal, centres: Floats) -> Complexes:
+        """The shifted STFT, (bin, channel, frame): frames at any rising, fractional samples.
+
+        Whole samples place the window, and the phase ramp exp(jω·fraction) adds the rest. So a
+        delay or a drifting clock is followed without resampling.
+        """
+        whole, half = np.rint(centres).astype(np.int64), self.size // 2
+        fractions = (centres - whole).astype(np.float32)
+        radians = (2 * np.pi * self.frequencies_hz(1)).astype(np.float32)
+        spectra = np.empty((len(radians), signal.channels, len(whole)), np.complex64)
+        gaps = np.flatnonzero(np.diff(whole) > self.size) + 1
+        for run in zip([0, *gaps], [*gaps, len(whole)], strict=True):
+            samples = signal.read(whole[run[0]] - half, whole[run[1] - 1] + half)
+            windows = sliding_window_view(samples, self.size, axis=-1)
+            for first, stop in spans(*run, 64):
+                block = fft.rfft(windows[:, whole[first:stop] - whole[run[0]]] * self.taper)
+                block *= phasors(np.outer(fractions[first:stop], radians))
+                spectra[..., first:stop] = block.transpose(2, 0, 1)
+        return spectra
 
     def analyse(self, samples: Floats) -> Complexes:
         """(..., sample) to (..., frame, bin)."""

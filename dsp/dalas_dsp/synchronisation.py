@@ -22,6 +22,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from dalas_dsp.arrays import Floats, Ints
+from dalas_dsp.gcc_phat import parabolic_offset
 
 ENVELOPE_S = 0.016  # Point n of an onset envelope is centred on n * ENVELOPE_S.
 MAX_OFFSET_S = 32.0  # From where a recording is expected.
@@ -333,8 +334,7 @@ class _Pair:
             curves = np.einsum("bn,lbn->bl", x, shifted)
             tops = 1 + curves[:, 1:-1].argmax(axis=1)
             before, peak, after = (curves[np.arange(count), tops + n] for n in (-1, 0, 1))
-            shifts = (after - before) / np.maximum(2 * (2 * peak - before - after), 1e-9)
-            lags = lag - reach + tops + np.clip(shifts, -1, 1).astype(float)
+            lags = lag - reach + tops + parabolic_offset(before, peak, after).astype(float)
             middles = start + size * (np.arange(count) + 0.5)
             found.append([np.full(count, number), middles, lags, np.maximum(peak, 1e-3) ** 2])
         return _Peaks(*np.hstack(found))

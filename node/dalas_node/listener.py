@@ -1,95 +1,137 @@
-"""A node's onsets and geometry, on the network's timeline."""
+"""A node's part of the estimator: its onsets in one section, and the sources supposed in it."""
 
 from __future__ import annotations
 
-import itertools
-import math
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Sequence
 
 import numpy as np
 
-from dalas_dsp.arrays import Complexes, Floats, Ints
+from dalas_dsp.arrays import Floats, Ints
+from dalas_dsp.baseline import shared_baseline
+from dalas_dsp.onsets import FRAME_S, Onsets
+from dalas_dsp.source_mixture import SourceMixture
 from dalas_node.context import Context
-from dalas_node.evidence import PATH_STEP_M, Pair, Spectrum
-from dalas_node.onsets import onsets_of
+from dalas_node.em import band_bins
+from dalas_protocol.geometry import ArrayGeometry
 from dalas_protocol.messages.base import ProtocolError
-from dalas_protocol.messages.search import Excerpt
-from dalas_protocol.search import FRAME_S, heights_m, nearness
+from dalas_protocol.messages.estimator import (
+    BLOCK_FRAMES,
+    NEARNESS_STEP,
+    TDOA_STEP_M,
+    Hypothesis,
+    Section,
+    Wiring,
+    wiring_at,
+)
 
-_BLURS_M = 0.006 * 1.6 ** np.arange(7)  # Each cell takes the one nearest its own spread of paths.
+_GAIN_POWER = 0.6  # Onsets saturate, so a source's share of them falls more slowly than its power.
+_LINEAR_UP_TO = 2.0  # Standard errors. One baseline's evidence grows only slowly beyond this.
+_FULL_WEIGHT = 0.35  # From this value of ψ on, a frame is of full use to its source.
 
 
-def listener_of(context: Context) -> Listener:
-    return context.kept(Listener, lambda: Listener(context))
+def onsets_of(context: Context) -> list[Onsets]:
+    """Of each baseline. They are kept from round to round."""
+    settings, signal = context.settings, context.signal
+    analysis = settings.frame_samples, settings.window, band_bins(settings)
+    picks = np.eye(signal.channels)[ArrayGeometry(context.mics_m).baselines]
+    pairs = [signal] if signal.channels == 2 else [signal.mixed(pick) for pick in picks]
+    return context.recording.remember(
+        ("onsets", str(analysis)), lambda: [Onsets(pair, *analysis) for pair in pairs]
+    )
 
 
 class Listener:
-    def __init__(self, context: Context, *, muted: bool = False) -> None:
-        self._context, self.muted = context, muted
-        self.onsets = onsets_of(context)
-        self.pair = Pair(context.mics_m, self.onsets.frequencies_hz, context.settings.sound_speed)
-        self._spectra: dict[bytes, Spectrum] = {}
+    """Arrays run (baseline, source, frame), over the frames of the section."""
 
-    def scan(self, frames: Ints) -> Iterator[tuple[slice, Complexes, Floats]]:
-        """`Onsets.scan` at rising frames of the network. A muted node hears nothing."""
-        if (frames[1:] < frames[:-1]).any():
-            raise ProtocolError("frames must be in rising order")
-        if not self.muted:
-            local = self._context.clock.to_local(frames * FRAME_S) / FRAME_S
-            yield from self.onsets.scan(np.rint(local).astype(np.int64))
+    def __init__(self, context: Context, section: Section) -> None:
+        spacings_m, settings = ArrayGeometry(context.mics_m).spacings_m, context.settings
+        if len(section.wirings) != len(spacings_m):
+            raise ProtocolError(f"expected the wiring of {len(spacings_m)} baseline(s)")
+        frames = section.first + np.arange(section.frames)
+        self.local_frames: Ints = np.rint(
+            context.clock.to_local(frames * FRAME_S) / FRAME_S
+        ).astype(np.int64)
+        recorded = context.clock.recorded(frames * FRAME_S)
+        self.mixtures: list[SourceMixture] = []
+        all_onsets = onsets_of(context)
+        self.frequencies_hz = all_onsets[0].frequencies_hz
+        wavenumbers = tuple(2 * np.pi * self.frequencies_hz / settings.sound_speed)
+        for onsets, spacing_m, changes in zip(all_onsets, spacings_m, section.wirings, strict=True):
+            phasors, weights = onsets.read(self.local_frames)
+            wiring = wiring_at(changes, frames)
+            phasors.imag[(wiring & Wiring.SWAPPED) > 0] *= -1
+            phasors[(wiring & Wiring.REVERSED) > 0] *= -1
+            weights[~recorded | (wiring == Wiring.UNFIT)] = 0
+            baseline = shared_baseline(spacing_m, wavenumbers, settings.blur_m)
+            self.mixtures.append(SourceMixture(baseline, phasors, weights))
+        self.sources: Sequence[Hypothesis] = ()
+        self.psi: Floats = np.zeros((0, section.frames), np.float32)
+        self.nearness: Floats = np.zeros((len(spacings_m), *self.psi.shape), np.float32)
+        self._audible = self.nearness.any(axis=0)
 
-    def histogram(self) -> Floats:
-        """(bin, phase) for the E-step, over the round's span."""
-        clock, span_s = self._context.clock, self._context.span_s
-        first, stop = (math.ceil(clock.to_local(time_s) / FRAME_S) for time_s in span_s)
-        return self.onsets.histogram(first, first if self.muted else stop)
+    def suppose(self, sources: Sequence[Hypothesis]) -> None:
+        """Replace the sources. Those with a known id keep the gains that were learnt for them."""
+        frames = np.arange(len(self.local_frames))
+        tdoas, nearness = np.zeros((2, len(self.mixtures), len(sources), len(frames)), np.float32)
+        for index, source in enumerate(sources):
+            if {len(source.tdoas), len(source.nearness)} != {len(self.mixtures)}:
+                raise ProtocolError(f"expected the TDOAs of {len(self.mixtures)} baseline(s)")
+            present = slice(source.first, source.stop)
+            for baseline, values in enumerate(zip(source.tdoas, source.nearness, strict=True)):
+                tdoas[baseline, index] = np.interp(frames, source.knots, values[0])
+                nearness[baseline, index, present] = np.interp(
+                    frames[present], source.knots, values[1]
+                )
+        self.nearness = nearness * np.float32(NEARNESS_STEP)
+        moving = np.array([len(source.knots) > 1 for source in sources], bool)
+        for mixture, own, near in zip(self.mixtures, tdoas, self.nearness, strict=True):
+            gains = self.carried(mixture.gains, sources, 1)
+            mixture.suppose(own * np.float32(TDOA_STEP_M), near**_GAIN_POWER, gains, moving)
+        self.sources, self._audible = sources, self.nearness.any(axis=0)
+        self.psi = np.zeros(tdoas.shape[1:], np.float32)
 
-    def spectra(self, excerpts: list[Excerpt]) -> list[Spectrum]:
-        """Each excerpt pooled, in one pass. Laps in a row often ask for the same ones."""
-        keys = [excerpt.frames.tobytes() + excerpt.weights.tobytes() for excerpt in excerpts]
-        if not self._spectra.keys() >= set(keys):
-            self._spectra = dict(zip(keys, self._pool(excerpts), strict=True))
-        return [self._spectra[key] for key in keys]
+    def carried(self, rows: Floats, sources: Sequence[Hypothesis], new: float) -> Floats:
+        """`rows`, of the present sources, rearranged for the next ones. A newcomer's is `new`."""
+        known = {source.id: row for source, row in zip(self.sources, rows, strict=True)}
+        result = np.empty((len(sources), *rows.shape[1:]), np.float32)
+        for index, source in enumerate(sources):
+            result[index] = known.get(source.id, new)
+        return result
 
-    def residuals(
-        self, excerpts: list[Excerpt], known_m: Floats, owners: Sequence[int]
-    ) -> list[Spectrum]:
-        """Each excerpt less the known positions, except its owner if `owners` are given."""
-        both = itertools.zip_longest(self.spectra(excerpts), owners)
-        return [self.pair.without(spectrum, known_m, own) for spectrum, own in both]
+    def e_step(self, psi: Floats) -> Floats:
+        """By how much this node would raise ψ (source, frame)."""
+        self.psi = psi * self._audible
+        return np.asarray(sum(m.e_step(self.psi) for m in self.mixtures) / len(self.mixtures))
 
-    def _pool(self, excerpts: list[Excerpt]) -> Iterator[Spectrum]:
-        frames = np.unique(np.concatenate([excerpt.frames for excerpt in excerpts]))
-        gates = np.zeros((len(excerpts), len(frames)), np.float32)
-        for gate, excerpt in zip(gates, excerpts, strict=True):
-            gate[np.searchsorted(frames, excerpt.frames)] = excerpt.weights / 255
-        shape = len(excerpts), len(self.onsets.frequencies_hz)
-        pooled, (totals, squares) = np.zeros(shape, np.complex64), np.zeros((2, *shape), np.float32)
-        for rows, phasors, weights in self.scan(frames):
-            pooled += gates[:, rows] @ phasors
-            totals += gates[:, rows] @ weights
-            squares += gates[:, rows] ** 2 @ weights**2
-        return map(Spectrum.pooled, pooled, totals, squares)
+    def evidence(self) -> Floats:
+        """(E9): this node's term (source, frame). Many that agree outweigh one that is sure."""
+        scores = np.array([mixture.evidence() for mixture in self.mixtures])
+        tempered = _LINEAR_UP_TO * np.arcsinh(scores / _LINEAR_UP_TO)
+        return np.asarray((tempered * self.nearness).sum(axis=0))
 
-    def cell_evidence(self, spectrum: Spectrum) -> Floats:
-        """(cell,): the match for a source anywhere in each cell, at any height searched."""
-        return self.pair.curves(spectrum, _BLURS_M).ravel()[self._cell_places]
+    @property
+    def gates(self) -> Floats:
+        """(source, frame): near 1 where a source is strong and has the frame to itself."""
+        share = self.psi / (self.psi.sum(axis=0) + 1e-6)
+        return np.asarray(np.minimum(self.psi / _FULL_WEIGHT, 1) * share, np.float32)
 
-    @cached_property
-    def cell_nearness(self) -> Floats:
-        return nearness(self._context.grid.points_m, self.pair.mics_m).astype(np.float32)
+    def residual_curves(self) -> list[Floats]:
+        return [mixture.residual_gcc_phat(BLOCK_FRAMES) for mixture in self.mixtures]
 
-    @cached_property
-    def _cell_places(self) -> Ints:
-        """Where each cell is in the flattened (blur, path) curves."""
-        grid, axis_m = self._context.grid, self.pair.axis_m
-        low_m, high_m = heights_m(grid.room)
-        rise_m = np.array([0, 0, 0.35 * (high_m - low_m)])  # Gives the variance of the range.
-        paths_m = np.array([self.pair.paths_m(grid.points_m + n * rise_m) for n in (-1, 0, 1)])
-        variances = _BLURS_M[0] ** 2 + paths_m.var(axis=0)
-        for axis in np.flatnonzero(np.array(grid.shape) > 1):
-            variances += np.gradient(paths_m[1].reshape(grid.shape), axis=axis).ravel() ** 2 / 12
-        blurs = np.searchsorted(_BLURS_M[1:] * _BLURS_M[:-1], variances)
-        places = np.rint((paths_m.mean(axis=0) - axis_m[0]) / PATH_STEP_M).astype(np.intp)
-        return np.asarray(blurs * len(axis_m) + places)
+    def own_curves(self, ids: Sequence[int]) -> list[Floats]:
+        """For each baseline, (knot, coarse lag) of these sources, from each knot's own frames."""
+        rows = {source.id: row for row, source in enumerate(self.sources)}
+        if not ids or not rows.keys() >= set(ids) or len(set(ids)) < len(ids):
+            raise ProtocolError("can only correlate sources of the last fit, each once")
+        asked, first = [rows[each] for each in ids], 0
+        gates, pieces = np.zeros_like(self.psi), np.zeros(self.psi.shape, np.intp)
+        gates[asked], frames = self.gates[asked], np.arange(gates.shape[1])
+        for row in asked:
+            knots = np.array(self.sources[row].knots)
+            pieces[row] = first + (knots[1:] + knots[:-1]).searchsorted(2 * frames)
+            first += len(knots)
+        tdoas = np.hstack([self.sources[row].tdoas for row in asked]).astype(np.float32)
+        return [
+            mixture.own_gcc_phat(gates, pieces, own * np.float32(TDOA_STEP_M))
+            for mixture, own in zip(self.mixtures, tdoas, strict=True)
+        ]

@@ -15,15 +15,14 @@ from msgspec import Meta, Struct
 from dalas_dsp.arrays import Numbers
 from dalas_protocol.messages import (  # noqa: F401  (importing them fills KINDS)
     clocks,
+    estimator,
     membership,
     ring,
-    search,
-    tracking,
     voices,
 )
 from dalas_protocol.messages.base import KINDS, Count, Message, ProtocolError
 
-VERSION = 1
+VERSION = 2
 MAX_MESSAGE_BYTES = 64 << 20
 _DEFLATE_FROM_BYTES = 256
 _FAULTS = (ValueError, TypeError, OverflowError, zlib.error, msgspec.ValidationError)

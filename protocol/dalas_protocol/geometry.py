@@ -70,10 +70,29 @@ class Grid:
         return np.column_stack([x.ravel(), y.ravel(), np.full(x.size, np.mean(self.room.height_m))])
 
 
+@dataclass(frozen=True, eq=False)
+class ArrayGeometry:
+    """A device's microphones (mic, 3), in any frame, and the pairs of them that are compared."""
+
+    mics_m: Floats
+
+    @cached_property
+    def baselines(self) -> list[tuple[int, int]]:
+        """Each microphone with the two farthest from it, so that work grows with their number."""
+        farthest = np.argsort(-distances_m(self.mics_m, self.mics_m).round(6), kind="stable")
+        partners = enumerate(farthest[:, : min(len(farthest) - 1, 2)].tolist())
+        return sorted({(min(a, b), max(a, b)) for a, others in partners for b in others})
+
+    @property
+    def spacings_m(self) -> list[float]:
+        """To 0.1 mm, so that devices of one kind share their tables."""
+        return [round(math.dist(self.mics_m[a], self.mics_m[b]), 4) for a, b in self.baselines]
+
+
 def distances_m(points_m: Floats, mics_m: Floats) -> Floats:
     """From points (..., 3) to microphones (mic, 3), as (..., mic)."""
-    gaps_m = points_m[..., None, :] - mics_m
-    ranges_m: Floats = np.sqrt(np.einsum("...i,...i", gaps_m, gaps_m))
+    gaps_m = points_m[..., None] - np.ascontiguousarray(mics_m.mT)
+    ranges_m: Floats = np.sqrt(np.einsum("...im,...im->...m", gaps_m, gaps_m))
     return ranges_m
 
 

@@ -42,7 +42,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         int, _about("Cooperative separation: nearby nodes that send audio", ge=1, le=7)
     ] = 3
     decoder: Annotated[
-        Literal["position", "thesis"], _about("The Viterbi decoder that tracking uses")
+        Literal["position", "thesis"], _about("The Viterbi decoder that proposes new sources")
     ] = "position"
     recording_id: Annotated[
         str, _about("The file id in speakers.rttm, which a scorer's reference must share")
@@ -57,10 +57,14 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     window: Annotated[Literal["hann", "rectangular"], _about("STFT window")] = "hann"
     band_low_hz: Annotated[float, _about("Lowest frequency used", "Hz", ge=0, le=8000)] = 150.0
     band_high_hz: Annotated[float, _about("Highest frequency used", "Hz", ge=0, le=8000)] = 7000.0
-    variance: Annotated[float, _about("Spread of a PRP about its mean, σ²", ge=0.01, le=4)] = 0.1
-    blur_m: Annotated[float, _about("Spread of a cell's path difference", "m", ge=0, le=0.2)] = 0.01
+    variance: Annotated[
+        float, _about("Paper preset: spread of a PRP about its mean, σ²", ge=0.01, le=4)
+    ] = 0.1
+    blur_m: Annotated[float, _about("Spread of a source's TDOA, times c", "m", ge=0, le=0.2)] = (
+        0.008
+    )
     background: Annotated[
-        float, _about("Share of PRPs that come from no position", ge=0, le=0.99)
+        float, _about("Paper preset: share of PRPs that come from no position", ge=0, le=0.99)
     ] = 0.5
     threshold: Annotated[
         float, _about("Paper preset: weight above which a cell is a speaker, Thr", gt=0, lt=1)

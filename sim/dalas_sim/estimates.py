@@ -7,14 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from dalas_coordinator.output.result_files import path_of
-from dalas_coordinator.results import Result
-from dalas_coordinator.tracking.results import Tracks
+from dalas_coordinator.results import Result, Tracks
 from dalas_dsp.arrays import Floats
 from dalas_dsp.errors import InputError
 from dalas_dsp.signals import ArraySignal, Signal
 from dalas_protocol.clock import RATE_HZ
-from dalas_sim.truth import Account, Talker
+from dalas_sim.truth import Account, Noise, Talker
 
 
 def as_account(estimate: Any) -> Account:
@@ -77,7 +75,15 @@ def _mono(audio: Any, where: str) -> Signal | None:
 def _of_round(outcome: Result | Tracks) -> Account:
     if isinstance(outcome, Result):
         talkers = [
-            Talker(s.id, s.position, path_of(s), s.voice, None, s.node, s.uncertainty_m)
+            Talker(
+                s.id,
+                s.position,
+                s.path if s.moves else None,
+                s.voice,
+                None,
+                s.node,
+                s.uncertainty_m,
+            )
             for s in outcome.speakers
         ]
         spoken = {speaker.id: speaker.turns_s for speaker in outcome.speakers}
@@ -88,4 +94,8 @@ def _of_round(outcome: Result | Tracks) -> Account:
     kinds = "ring_bytes", "control_bytes", "audio_bytes", "resent_bytes"
     figures = {kind: getattr(outcome.traffic, kind) for kind in kinds}
     figures["dropped_nodes"] = sum(node.status == "dropped" for node in outcome.nodes)
-    return Account(tuple(talkers), turns, isinstance(outcome, Tracks), outcome.span_s, figures)
+    noises = tuple(
+        Noise(n.id, "noise", n.position, np.reshape(n.times_s, (-1, 2))) for n in outcome.noises
+    )
+    tracked = isinstance(outcome, Tracks)
+    return Account(tuple(talkers), turns, tracked, outcome.span_s, figures, noises)

@@ -20,6 +20,10 @@ def score_table(score: Score) -> Group:
     verdict += f", and also {', '.join(score.extras)}." if score.extras else ", and nobody else."
     if score.der is not None:
         verdict += f" Diarization error {score.der:.1%}."
+    if score.noises:
+        missed = [name for name, match in score.noises.items() if match is None]
+        verdict += f" Found {len(score.noises) - len(missed)} of {len(score.noises)} noises"
+        verdict += f", and missed {', '.join(missed)}." if missed else "."
     return Group(*[table] * bool(rows), *map(Text, (verdict, *score.notes)))
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -57,6 +57,8 @@ class Score:
     der: float | None
     notes: tuple[str, ...]
     separated: bool  # False if the estimate has speakers or tracks, and no voices.
+    # For each true noise's id, the estimate's id for it, or None if it was missed.
+    noises: Mapping[str, str | None] = field(default_factory=dict)
 
     @property
     def misses(self) -> tuple[str, ...]:
@@ -93,6 +95,7 @@ class Score:
             "covered": mean(speaker.covered for speaker in self.speakers),
             "der": self.der,
             "lost": mean(speaker.lost for speaker in self.speakers),
+            "noises_found": mean(match is not None for match in self.noises.values()),
         }
         for name in ("sir_{}_db", "sdr_{}_db", "stoi_{}"):
             before = [getattr(speaker, name.format("in")) for speaker in self.speakers]
@@ -110,6 +113,7 @@ class Score:
             **self.summary(),
             "speakers": speakers,
             "extra_ids": self.extras,
+            "noises": dict(self.noises),
             "notes": self.notes,
         }
 
@@ -157,7 +161,20 @@ class Scorer:
                 f"The RTTM's {', '.join(map(repr, sorted(labels)))} match no id in the truth, "
                 "and count only towards the diarization error."
             )
-        return Score(tuple(speakers), tuple(e.id for e in extras), der, tuple(notes), separated)
+        extra_ids, noises = tuple(e.id for e in extras), self._noises_matched(estimate)
+        return Score(tuple(speakers), extra_ids, der, tuple(notes), separated, noises)
+
+    def _noises_matched(self, estimate: Account) -> dict[str, str | None]:
+        """One to one and by place, as people who keep still are."""
+        true, found = (
+            [Presence(np.array([[0.0, *n.position]]), np.empty((0, 2))) for n in account.noises]
+            for account in (self._truth, estimate)
+        )
+        pairs = match_people(true, found, self._radius_m)
+        return {
+            noise.id: estimate.noises[pairs[index]].id if index in pairs else None
+            for index, noise in enumerate(self._truth.noises)
+        }
 
     def _noises_among(self, extras: list[Talker]) -> Iterator[str]:
         for extra in extras:

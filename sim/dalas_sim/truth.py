@@ -92,7 +92,12 @@ class Account:
             if talker.id not in turns or len(turns[talker.id])
         )
         known = None if self.turns is None else turns
-        return Account(speakers, known, span_s=(start_s, stop_s), noises=self.noises)
+        noises = tuple(
+            noise
+            for noise in self.noises
+            if not len(noise.times_s) or np.diff(np.clip(noise.times_s, start_s, stop_s)).any()
+        )
+        return Account(speakers, known, span_s=(start_s, stop_s), noises=noises)
 
 
 def frame_powers(signal: Signal, size: int) -> Floats:

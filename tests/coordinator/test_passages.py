@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from dalas_coordinator.passages import OVERHANG, faded, passages, share_out, speech_spans
+from dalas_coordinator.passages import OVERHANG, faded, passages, speech_spans
 from dalas_coordinator.voice import Voice
 from dalas_protocol.codec import decode, encode
 from dalas_protocol.messages.voices import Mask, Passage
@@ -26,16 +26,16 @@ def test_faded_pieces_add_up_to_one_throughout_every_turn(mean_s):
 
 
 def test_long_silences_are_skipped_but_a_short_recording_is_taken_whole():
-    assert speech_spans([(30, 32)], (0, 60 * RATE)) == [(29.5 * RATE, 32.5 * RATE)]
+    assert speech_spans([(30, 32)], (0, 60 * RATE)) == [(473_600, 518_400)]
     assert speech_spans([(3, 4)], (0, 10 * RATE)) == [(0, 10 * RATE)]
     assert speech_spans([], (0, 60 * RATE)) == [(0, 60 * RATE)]
 
 
-def test_the_next_node_stands_in_where_the_best_one_was_not_recording():
-    whole, late = (0, 20 * RATE), 5 * RATE + OVERHANG
-    shares = share_out([whole], {"best": (5 * RATE, 20 * RATE), "next": whole, "last": whole})
-    assert shares == {"best": [(late, 20 * RATE)], "next": [(0, late)]}
-    assert share_out([whole], {"best": (RATE // 4, 20 * RATE), "next": whole}) == {"best": [whole]}
+def test_many_short_pieces_still_make_passages_that_a_node_accepts():
+    spans = [(start, start + RATE // 10) for start in range(0, 100 * RATE, RATE // 2)]
+    groups = [Passage((0, 0, 0), pieces) for pieces in passages(spans)]
+    assert all(decode("Mask", encode(Mask(group))).passage == group for group in groups)
+    assert sum(group.length - 2 * OVERHANG * len(group.spans) for group in groups) == 20 * RATE
 
 
 @pytest.mark.parametrize("spans", [[(5, 5)], [(9, 12), (0, 3)], [(0, 60 * RATE)]])

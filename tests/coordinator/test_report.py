@@ -12,7 +12,7 @@ import dalas
 from dalas.api.figures import known_people
 from dalas_coordinator.output.report.page import report_html, write_report
 from dalas_coordinator.output.report.people import Person, still
-from tests.support.outcomes import made_result, made_tracks, oval_network, with_status
+from tests.support.outcomes import made_meeting, made_result, made_tracks, oval_network, with_status
 
 MARKUP = "<script>alert(1)</script>\"'&amp; {{ 7 * 7 }} Küche"
 
@@ -106,6 +106,29 @@ def test_tracks_have_positions_over_time_and_no_voices():
     page = Page(report_html(made_tracks()))
     assert "2 speakers tracked" in page.text
     assert {"positions", "voices", "convergence"} & {*page.values("id")} == {"positions"}
+
+
+def test_a_path_noises_candidates_and_unassigned_speech_are_shown():
+    page = Page(report_html(made_meeting()))
+    assert {"positions", "noises", "candidates"} <= {*page.values("id")}
+    assert "x1 3.00 1.25 0.80 0.150 2.5 s" in page.text
+    assert "80% 5.50 3.75 1.50" in page.text
+    assert page.text.count("Moves:") == 1
+    assert page.values("src", "audio") == ["s1.wav", "s2.wav", "unassigned.wav"]
+    plain = Page(report_html(made_result()))
+    assert not {"positions", "noises", "candidates"} & {*plain.values("id")}
+
+
+def test_noises_and_unassigned_speech_are_shown_where_nobody_was_found():
+    page = Page(report_html(replace(made_meeting(), speakers=())))
+    assert {"noises", "turns"} <= {*page.values("id")}
+    assert page.values("src", "audio") == ["unassigned.wav"]
+
+
+def test_the_captions_say_what_psi_is_in_each_preset():
+    robust, paper = (Page(report_html(made_result(preset=p))).text for p in ("robust", "paper"))
+    for words in ("summed over time", "ψ took 50.0 kB"):
+        assert (words in robust, words in paper) == (True, False)
 
 
 def test_a_large_network_lists_its_troubled_nodes_first():

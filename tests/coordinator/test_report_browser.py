@@ -10,7 +10,7 @@ import pytest
 
 from dalas_coordinator.output.report.page import write_report
 from dalas_coordinator.output.result_files import write_result
-from tests.support.outcomes import made_result, made_tracks, oval_network, with_status
+from tests.support.outcomes import made_meeting, made_result, made_tracks, oval_network, with_status
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 pytestmark = [
@@ -39,10 +39,14 @@ def ask(folder, script, width=1200, dark=False):
 
 
 @pytest.mark.parametrize("width", [360, 700, 1200])
-@pytest.mark.parametrize("tracked", [False, True])
-def test_the_page_fits_and_its_figures_are_legible(tracked, width, tmp_path):
+@pytest.mark.parametrize("kind", ["run", "tracks", "meeting"])
+def test_the_page_fits_and_its_figures_are_legible(kind, width, tmp_path):
     network = oval_network(ids=["x" * 200, MARKUP])
-    outcome = made_tracks() if tracked else made_result(network, at=[(7, 2.5), (5, 4)])
+    outcome = {
+        "run": made_result(network, at=[(7, 2.5), (5, 4)]),
+        "tracks": made_tracks(),
+        "meeting": made_meeting(),
+    }[kind]
     write_report(with_status(outcome, 1, "degraded", MARKUP + "/long" * 60), tmp_path)
     script = """
         // The reader's typeface may be far wider than the one that this machine would choose.

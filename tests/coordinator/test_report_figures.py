@@ -24,7 +24,14 @@ from dalas_coordinator.output.report.people import Cast, Person, still
 from dalas_coordinator.output.report.spectrogram import ROWS, height_share, spectrogram
 from dalas_coordinator.output.report.timelines import LEFT_PX, who_spoke_when
 from dalas_dsp.errors import InputError
-from tests.support.outcomes import Tone, made_result, made_tracks, oval_network, with_status
+from tests.support.outcomes import (
+    Tone,
+    made_meeting,
+    made_result,
+    made_tracks,
+    oval_network,
+    with_status,
+)
 
 
 def marks(drawing, kind, tip=None):
@@ -142,12 +149,45 @@ def test_a_brief_turn_shows_in_a_long_spectrogram():
 
 
 def test_convergence_counts_every_hop_and_no_resent_byte():
-    drawing = figure(made_result(laps=3), "convergence").drawing
+    drawing = figure(made_result(laps=3, preset="paper"), "convergence").drawing
     ticks = {label.text: label.at[0] for label in marks(drawing, Label)}
     first, *_, last = (dot.centre[0] for dot in marks(drawing, Circle))
     hop_px = (last - first) / 18  # Three laps of six nodes, after the five hops of the first.
     assert ticks["2"] == pytest.approx(first - 3 * hop_px)
     assert ticks["25"] == pytest.approx(last - 23 * hop_px / 2)  # Half of 50 kB.
+
+
+@pytest.mark.parametrize(("span_s", "tick"), [((0, 8), "20"), ((0, 20), "40")])
+def test_the_default_presets_convergence_counts_the_bytes_of_one_fit(span_s, tick):
+    drawing = figure(made_result(laps=3, span_s=span_s), "convergence").drawing
+    ticks = {label.text: label.at[0] for label in marks(drawing, Label)}
+    first, *_, last = (dot.centre[0] for dot in marks(drawing, Circle))
+    hop = 20 / 3  # A message has 3 kB, and there is one for each section at each hop.
+    assert ticks[tick] == pytest.approx(first + (hop - 5) * (last - first) / 18)
+
+
+def test_a_noise_a_candidate_and_a_path_lie_at_their_places():
+    plan = figure(made_meeting()).drawing
+    left, top, right, bottom = marks(plan, Picture)[0].box
+
+    def metres(at):
+        return 8 * (at[0] - left) / (right - left), 5 * (at[1] - bottom) / (top - bottom)
+
+    assert metres(np.mean(marks(plan, Lines, "x1")[0].parts[0][:4], 0)) == pytest.approx((3, 1.25))
+    assert metres(marks(plan, Circle, "rejected")[0].centre) == pytest.approx((5.5, 3.75))
+    start_m = made_meeting().speakers[1].path[0, 1:3]
+    assert metres(marks(plan, Lines, "s2")[0].parts[0][0]) == pytest.approx(start_m, abs=0.01)
+
+
+def test_a_sitter_is_drawn_level_through_their_turns_beside_a_walker():
+    across, _ = marks(figure(made_meeting(), "positions").drawing, Lines, "s1")
+    assert len(across.parts) == len(made_meeting().speakers[0].turns_s)
+    assert len({y for part in across.parts for _, y in part}) == 1
+
+
+def test_noises_and_unassigned_speech_have_lanes():
+    drawing = figure(made_meeting(), "turns").drawing
+    assert [len(marks(drawing, Lines, tip)[0].parts) for tip in ("x1", "unassigned")] == [2, 1]
 
 
 def test_each_true_person_is_matched_once_and_only_nearby():

@@ -7,7 +7,8 @@ import pytest
 
 import dalas
 from dalas_node.context import HANDLERS
-from dalas_protocol.messages.ring import Prepare
+from dalas_node.handlers.estimator import attend
+from dalas_protocol.messages.estimator import Attend
 from tests.support.rounds import scene
 from tests.support.talk import locate, playing, recordings, room, statuses
 
@@ -53,14 +54,14 @@ def test_a_mistyped_start_moves_no_time(start_s, preset):
 
 
 def test_times_stay_when_the_earliest_node_is_lost_during_the_round(monkeypatch):
-    whole, prepare = locate(first_node_early(3), from_s=3.5), HANDLERS[Prepare]
+    whole = locate(first_node_early(3), from_s=3.5)
 
     def failing(context, message):
         if context.node_id == "n01":
             raise dalas.InputError("n01.wav: cannot be read")
-        return prepare(context, message)
+        return attend(context, message)
 
-    monkeypatch.setitem(HANDLERS, Prepare, failing)
+    monkeypatch.setitem(HANDLERS, Attend, failing)
     result = locate(first_node_early(3), from_s=3.5)
     assert statuses(result) == {0: "dropped"}
     assert result.span_s == pytest.approx(whole.span_s, abs=0.02)

@@ -40,7 +40,14 @@ def test_a_script_runs_every_command(network, tmp_path):
     """.replace("\n", "\r\n")
     done = command("console", network, input=script, cwd=tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
-    for text in ("lap 3 of 3", "2 speakers", "[s1]", "[red]Küche 2 dropped", "Psi", "raw audio"):
+    for text in (
+        "lap 3 of 3",
+        "2 speakers",
+        "[s1]",
+        "[red]Küche 2 dropped",
+        "Weights",
+        "raw audio",
+    ):
         assert text in done.stdout
     first, second = (
         json.loads((tmp_path / d / "result.json").read_text()) for d in ("first one", "second")

@@ -173,6 +173,10 @@ def test_settings_lists_both_presets():
     assert listed.keys() == set(dalas.Settings.__struct_fields__)
 
 
+def test_every_setting_is_a_typed_keyword():
+    assert dalas.RoundOptions.__annotations__.keys() >= set(dalas.Settings.__struct_fields__)
+
+
 @pytest.mark.parametrize("typed", [".5", "0.5", "+.5", " 0.50"])
 def test_numbers_are_read_as_people_type_them(typed):
     assert dalas.settings(variance=typed).variance == 0.5

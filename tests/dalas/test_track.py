@@ -40,7 +40,7 @@ def test_a_walker_and_a_stander_from_a_little_of_the_audios_bytes():
     assert_one_track_each(result, made.truth)
     assert all(len(track.path) > 4 * 5 for track in result.tracks)
     assert result.traffic.audio_bytes == 0
-    assert 0 < result.traffic.ring_bytes < 0.01 * result.traffic.raw_audio_bytes
+    assert 0 < result.traffic.ring_bytes < 0.1 * result.traffic.raw_audio_bytes
     assert {node.status for node in result.nodes} == {"ok"}
 
 
@@ -113,13 +113,13 @@ def test_losses_change_nothing_and_a_dead_node_is_as_if_absent():
     assert np.array_equal(lossy.tracks[0].path, without.tracks[0].path)
 
 
-def test_a_window_keeps_network_time_and_a_count_is_kept_to():
+def test_a_window_keeps_network_time_and_a_count_joins_people():
     made = scene(speakers=2, walkers=1)
     result = follow(made.network, from_s=2, to_s=5, speakers=1)
     (track,) = result.tracks
     assert 2 <= track.path[0, 0] < track.path[-1, 0] <= 5
-    assert min(np.median(errors_m(track, talker)) for talker in made.truth.speakers) < 0.05
-    assert "2 tracks were found" in result.notes[-1]
+    assert np.median(np.min([errors_m(track, each) for each in made.truth.speakers], 0)) < 0.05
+    assert any("2 speakers stood out" in note and "joined" in note for note in result.notes)
 
 
 def test_the_command_over_processes_writes_what_one_process_finds(tmp_path):

@@ -18,6 +18,7 @@ from dalas_protocol.codec import VERSION, Frame, decode_frame, encode, encode_fr
 from dalas_protocol.in_process import InProcessTransport, Medium
 from dalas_protocol.link import Link
 from dalas_protocol.messages.base import Peer
+from dalas_protocol.messages.estimator import Weights
 from dalas_protocol.messages.ring import Converged
 from dalas_protocol.messages.voices import Lend, Passage
 from dalas_protocol.traffic import Meter
@@ -62,9 +63,20 @@ def arrays_of(value):
     return [value] if isinstance(value, np.ndarray) else []
 
 
-@pytest.mark.parametrize("preset", ["paper", "robust"])
-def test_psi_goes_from_node_to_successor_and_never_through_the_coordinator(preset):
-    result, wire = tapped_round(small_scene().network, preset=preset, speakers=2)
+def test_each_fit_goes_round_the_ring_and_only_its_result_reaches_the_coordinator():
+    result, wire = tapped_round(small_scene().network, separation="none")
+    ids, fits = [node.id for node in result.nodes], {}
+    for sender, receiver, message in wire.messages():
+        if isinstance(message, Weights):
+            fits.setdefault(message.fit, []).append((sender, receiver))
+    ring = list(zip(ids, ids[1:] + ids[:1], strict=True))
+    assert len(fits) > 1
+    for hops in fits.values():
+        assert hops == [*(ring * (result.settings.laps + 1))[:-1], (ids[-1], "")]
+
+
+def test_the_papers_psi_goes_from_node_to_successor_and_never_through_the_coordinator():
+    result, wire = tapped_round(small_scene().network, preset="paper", speakers=2)
     ids, messages = [node.id for node in result.nodes], list(wire.messages())
     hops = [(a, b) for a, b, message in messages if type(message).__name__ == "Psi"]
     ring = list(zip(ids, ids[1:] + ids[:1], strict=True))
@@ -146,7 +158,7 @@ def test_only_a_coordinator_opens_a_round_or_asks_for_audio():
     machine = NodeMachine(small_scene().network.nodes[0], 1.0)
     assert replies(machine, "n02", opening(b"a")) == []
     assert replies(machine, "", opening(b"a")) == ["Ack", "Status"]
-    lend = encode(Lend(Passage((1, 1, 1), [(0, 16_000)]), Peer("n02")))
+    lend = encode(Lend(Passage((1, 1, 1), [(0, 16_000)]), Peer("n02"), []))
     frame = encode_frame(Frame(VERSION, b"a", 0, 0, "Lend", False, lend))
     assert replies(machine, "n02", frame) == ["Ack"]
     assert machine.rejected == 2

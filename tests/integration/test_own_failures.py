@@ -13,24 +13,25 @@ import pytest
 import dalas
 from dalas.local import processes
 from dalas_node.context import HANDLERS
+from dalas_node.handlers.estimator import attend
 from dalas_protocol.messages.base import ProtocolError
-from dalas_protocol.messages.ring import Converged, Prepare
+from dalas_protocol.messages.estimator import Attend
+from dalas_protocol.messages.ring import Converged
 from tests.support.deployment import deploy
 from tests.support.rounds import assert_same, command, dropped, scene, small_scene
 
 
 def break_one_node(monkeypatch, fault):
-    """Node n02 answers `Prepare` with this message, or raises this error."""
-    prepare = HANDLERS[Prepare]
+    """Node n02 answers `Attend` with this message, or raises this error."""
 
     def handler(context, message):
         if context.node_id != "n02":
-            return prepare(context, message)
+            return attend(context, message)
         if isinstance(fault, Exception):
             raise fault
-        return iter([fault])
+        return iter([*attend(context, message), fault])
 
-    monkeypatch.setitem(HANDLERS, Prepare, handler)
+    monkeypatch.setitem(HANDLERS, Attend, handler)
 
 
 def wrapped(number):
@@ -42,7 +43,7 @@ def wrapped(number):
 @pytest.mark.parametrize(
     ("fault", "named"),
     [
-        (KeyError("typo"), "KeyError: 'typo' .on Prepare."),
+        (KeyError("typo"), "KeyError: 'typo' .on Attend."),
         (MemoryError(), "out of memory"),
         (OSError(errno.ENOSPC, "full"), "No space left"),
         (wrapped(errno.EMFILE), "Too many open files"),

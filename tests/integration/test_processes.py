@@ -62,7 +62,7 @@ def test_processes_match_one_process_and_the_bytes_on_their_sockets(nodes, optio
         # ZMTP adds 2 bytes to a short frame and 9 to a long one.
         assert (CURVE_BYTES + 2) * frames <= overhead
         assert overhead <= (CURVE_BYTES + 9) * frames + HANDSHAKE_BYTES * len(seen)
-    assert not any(b"Psi" in way or b"Status" in way for _, both in connections for way in both)
+    assert not any(b"Weights" in way or b"Status" in way for _, both in connections for way in both)
 
 
 def at_step(name, action):
@@ -109,7 +109,8 @@ def test_nodes_outlive_a_coordinator_that_is_killed(nodes, tmp_path):
     ) as console:
         console.stdin.write("set laps 200\nround\n")
         console.stdin.flush()
-        assert any("lap 1 of" in row for row in console.stdout)
+        assert any("locating" in row for row in console.stdout)
+        time.sleep(0.3)  # ψ is now on its way round.
         console.kill()
     assert_same(nodes.run(), dalas.run(small_scene().network))
 
@@ -138,7 +139,7 @@ def test_a_busy_node_is_not_dropped(tmp_path, monkeypatch):
         "    return examine(*arguments)\n"
         "r.examine = slow\n"
     )
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     with deploy(scene(nodes=2, duration_s=1.0), tmp_path) as slow:
         result = slow.run(preset="paper")
     assert result.elapsed_s > 6

@@ -1,5 +1,6 @@
 """Voices from whole rounds, scored against the dry speech."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -7,6 +8,9 @@ import pytest
 from scipy import linalg, signal
 
 import dalas
+from dalas_coordinator import rounds
+from dalas_dsp.source_mixture import SourceMixture
+from dalas_protocol.messages.estimator import Wiring
 from tests.support.rounds import altered, scene
 
 RATE = 16_000
@@ -102,3 +106,112 @@ def test_a_long_conversation_is_clean_across_passages_and_a_recorder_that_stops(
     )
     voice = next(found(room, stopped))[1].audio
     assert sdr_db(mono(truth.audio)[12 * RATE :], voice[12 * RATE :])[0] > 5
+
+
+def with_census(monkeypatch, change, network, **options):
+    """A round in which separation gets `change(census)` in place of what was found."""
+    take_census = rounds.take_census
+    monkeypatch.setattr(rounds, "take_census", lambda session: change(take_census(session)))
+    return dalas.run(network, **options)
+
+
+def levels_db(sound, size=RATE // 2):
+    return 10 * np.log10(
+        (sound[: len(sound) // size * size].reshape(-1, size) ** 2).mean(1) + 1e-12
+    )
+
+
+def test_the_hidden_variables_start_the_masks(monkeypatch):
+    room, owned = scene(**ROOM), SourceMixture.owned
+
+    def muddle(census):
+        monkeypatch.setattr(SourceMixture, "owned", lambda mixture: owned(mixture)[::-1])
+        return census
+
+    usual = gains_db(room, ordinary("local"))
+    assert (
+        gains_db(room, with_census(monkeypatch, muddle, room.network)).mean() < usual.mean() - 0.4
+    )
+
+
+def test_a_walker_has_one_voice_at_one_level_from_nodes_of_any_gain():
+    room = scene(**ROOM | {"speakers": 1, "walkers": 1, "duration_s": 10, "seed": 4})
+    network = room.network
+    for index in (0, 1, 5):
+        network = altered(network, index, lambda samples: samples / 10)
+    result = dalas.run(network, speakers=1)
+    assert len({flow.sender for flow in result.traffic.flows if flow.kind == "Extracted"}) > 1
+    dry, voice = levels_db(mono(room.truth.speakers[0].audio)), levels_db(result.speakers[0].audio)
+    assert np.ptp((voice - dry)[dry > dry.max() - 12]) < 8
+
+
+def test_people_who_were_joined_are_both_in_the_voice():
+    room = scene(**ROOM)
+    (speaker,) = dalas.run(room.network, speakers=1).speakers
+    assert min(sdr_db(mono(truth.audio), speaker.audio)[0] for truth in room.truth.speakers) > -6
+
+
+def test_speech_that_is_nobodys_is_fetched_without_helpers(monkeypatch, tmp_path):
+    room = scene(**ROOM | {"speakers": 1})
+    result = with_census(
+        monkeypatch,
+        lambda census: replace(census, speakers=[], sources=[], unassigned_s=((1.0, 3.0),)),
+        room.network,
+        separation="cooperative",
+        out=tmp_path / "out",
+    )
+    rest, inner = mono(result.unassigned.voice), slice(RATE, 3 * RATE)
+    assert sdr_db(mono(room.truth.speakers[0].audio)[inner], rest[inner])[0] > 0
+    assert not rest[: RATE // 2].any()
+    assert "Loan" not in {flow.kind for flow in result.traffic.flows}
+    assert (tmp_path / "out/unassigned.wav").exists()
+    assert any("is in unassigned.wav" in note for note in result.notes)
+
+
+@pytest.mark.parametrize("separation", ["local", "cooperative"])
+def test_channels_that_are_swapped_midway_are_put_right(monkeypatch, separation):
+    room, frame = scene(**ROOM), 64
+    network, usual = room.network, gains_db(room, ordinary(separation))
+    census = []
+    with_census(
+        monkeypatch, lambda found: census.append(found) or found, network, separation="none"
+    )
+    for index in range(len(network.nodes)):
+        network = altered(
+            network, index, lambda x: np.hstack([x[:, : 512 * frame], x[::-1, 512 * frame :]])
+        )
+    told = replace(census[0], wirings=[[(frame, Wiring.SWAPPED)]] * len(network.nodes))
+    result = with_census(monkeypatch, lambda _: told, network, separation=separation)
+    assert gains_db(room, result) == pytest.approx(usual, abs=0.5)
+
+
+def test_a_node_is_not_used_while_it_is_unfit(monkeypatch):
+    room = scene(**ROOM | {"speakers": 1})
+    best = dalas.run(room.network, separation="none").speakers[0].node
+
+    def unfit(census):
+        changes = [(50, Wiring.UNFIT), (70, Wiring.AS_GIVEN)]
+        return replace(census, wirings=[changes * (node.id == best) for node in room.network.nodes])
+
+    (speaker,) = with_census(monkeypatch, unfit, room.network).speakers
+    dry, voice = (
+        levels_db(x, RATE // 4) for x in (mono(room.truth.speakers[0].audio), speaker.audio)
+    )
+    assert np.ptp((voice - dry)[dry > dry.max() - 12]) < 8
+
+
+def test_a_noise_is_cancelled(monkeypatch):
+    room = scene(
+        **ROOM | {"speakers": 1, "duration_s": 8}, noises=("typing",), noise_db=0, noise_share=0.8
+    )
+    result = dalas.run(room.network)
+    unaware = with_census(
+        monkeypatch, lambda census: replace(census, noise_sources=[]), room.network
+    )
+    assert gains_db(room, result)[0] > gains_db(room, unaware)[0] + 1
+
+
+def test_the_paper_preset_can_separate_cooperatively():
+    room = scene(seed=1)
+    result = dalas.run(room.network, preset="paper", speakers=2, separation="cooperative")
+    assert gains_db(room, result).min() > 5

@@ -21,14 +21,27 @@ from dalas_protocol.in_process import InProcessTransport, Medium
 from dalas_protocol.keys import write_keys
 from dalas_protocol.link import Link
 from dalas_protocol.messages.base import Peer
+from dalas_protocol.messages.estimator import Hypothesis, Section
 from dalas_protocol.messages.membership import Configure, Failure, Focus, Open
-from dalas_protocol.messages.voices import Audio, Extracted, Lend, Loan, Mask, Passage, Separate
+from dalas_protocol.messages.voices import (
+    Audio,
+    Extracted,
+    Guide,
+    Lend,
+    Loan,
+    Mask,
+    Passage,
+    Separate,
+)
 from dalas_protocol.network_file import network_toml
 from dalas_protocol.traffic import Meter
 from tests.support.deployment import at_addresses, deploy, free_address
 from tests.support.rounds import DALAS, command, scene, small_scene
 
 PASSAGE = Passage((1.0, 1.0, 1.0), [(0, 8000)])
+GUIDE = Guide(
+    Section(0, 16, [[]]), [Hypothesis(0, 0, 16, [0], [[0]], [[100]])], np.zeros((1, 16), "f")
+)
 NEIGHBOUR = Peer("n02", "tcp://127.0.0.1:7702")
 CALLER = "\0abcd"  # As ZeroMqTransport names a coordinator's connection.
 
@@ -58,10 +71,10 @@ def answers(share, request):
 @pytest.mark.parametrize(
     ("share", "request_"),
     [
-        ("none", Separate(PASSAGE, [], [[(0.0, 0.5)]], [])),
+        ("none", Separate(PASSAGE, [GUIDE], [(1.0, 1.0)], [[(0.0, 0.5)]], [])),
         ("none", Mask(PASSAGE)),
-        ("none", Lend(PASSAGE, NEIGHBOUR)),
-        ("voices", Lend(PASSAGE, NEIGHBOUR)),
+        ("none", Lend(PASSAGE, NEIGHBOUR, [])),
+        ("voices", Lend(PASSAGE, NEIGHBOUR, [])),
     ],
 )
 def test_a_request_for_more_than_is_shared_is_refused_and_logged(share, request_, caplog):
@@ -81,13 +94,13 @@ def test_a_handler_cannot_get_round_the_limit(monkeypatch):
     "to", [Peer(""), Peer("", NEIGHBOUR.address), Peer(CALLER), Peer("n02")], ids=repr
 )
 def test_microphone_signals_never_go_to_the_coordinator(to):
-    ((_, reply),) = answers("audio", Lend(PASSAGE, to))
+    ((_, reply),) = answers("audio", Lend(PASSAGE, to, []))
     assert "anywhere but to another node" in reply.reason
 
 
 def test_a_loan_goes_to_a_node_and_is_logged(caplog):
     caplog.set_level(logging.INFO, "dalas.node")
-    ((receiver, loan),) = answers("audio", Lend(PASSAGE, NEIGHBOUR))
+    ((receiver, loan),) = answers("audio", Lend(PASSAGE, NEIGHBOUR, []))
     assert (receiver, type(loan)) == ("n02", Loan)
     assert "of microphone signals to node 'n02' at 'tcp://127.0.0.1:7702'" in caplog.text
 

@@ -3,9 +3,10 @@ import pytest
 
 import dalas
 from dalas_node.em import Mixture, band_bins, phase_histogram, prp_angles
-from dalas_node.incremental import Share, unpack_psi
+from dalas_node.incremental import Share
 from dalas_node.prps import analysis_stft
 from dalas_protocol.geometry import Grid, tdoa_s
+from dalas_protocol.messages.ring import pack_psi, unpack_psi
 from tests.support import literal
 from tests.support.rounds import scene
 
@@ -64,11 +65,14 @@ def test_batch_em_recovers_known_weights_and_its_likelihood_rises():
 
 def test_quantised_psi_does_not_drift():
     rng, nodes, cells = np.random.default_rng(2), 12, 500
-    shares, terms = [Share(cells) for _ in range(nodes)], np.zeros((nodes, cells), np.float32)
+    terms = np.zeros((nodes, cells), np.float32)
+    shares = [Share(term.copy()) for term in terms]
     psi, errors = np.zeros(cells, np.float32), []
     for hop in range(500 * nodes):
         terms[hop % nodes] = rng.dirichlet(np.full(cells, 0.3)) / nodes
-        psi = unpack_psi(shares[hop % nodes].m_step(psi, terms[hop % nodes], hop, 8))
+        psi = shares[hop % nodes].m_step(
+            psi, terms[hop % nodes], lambda x: unpack_psi(pack_psi(x, 0, 8))
+        )
         errors.append(np.abs(psi - terms.sum(axis=0)).sum())
     early, late = np.mean(errors[2 * nodes : 12 * nodes]), np.mean(errors[-10 * nodes :])
     assert late < 0.06

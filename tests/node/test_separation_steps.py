@@ -1,18 +1,25 @@
 """Each step of the default separation, against signals whose answer is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import soxr
 
+from dalas_dsp.covariance_mixture import CovarianceMixture, Motion, stokes
+from dalas_dsp.mvdr import mvdr
 from dalas_dsp.signals import ArraySignal
+from dalas_dsp.spectral import adjoint, power
+from dalas_dsp.wpe import wpe
 from dalas_node.separation.beamformer import beamform
-from dalas_node.separation.calibration import calibrate
-from dalas_node.separation.dereverberation import dereverberate
 from dalas_node.separation.local import separate, turn_gains
-from dalas_node.separation.mixture import Mixture, stokes
-from dalas_node.separation.spectra import Timeline, power, spectra_at
+from dalas_node.separation.rewiring import Rewired
+from dalas_node.separation.spectra import FREQUENCIES_HZ, Timeline, spectra_at
 from dalas_node.separation.synchronisation import Synchroniser
 from dalas_node.separation.talkers import Talkers
+from dalas_protocol.clock import Clock, Gap
+from dalas_protocol.geometry import distances_m, tdoa_s
+from dalas_protocol.messages.estimator import Wiring
 
 RATE = 16_000
 MICS = np.array([[-0.25, 0, 0], [0.25, 0, 0]])
@@ -41,7 +48,16 @@ def error_db(estimate, truth):
 
 
 def talkers_at(positions, times_s):
-    return Talkers.of(np.array(positions), [[(0, 99)]] * len(positions), times_s, MICS, 343.0)
+    """People who keep still and speak throughout."""
+    points_m, ones = np.array(positions), np.ones((len(positions), len(times_s)), np.float32)
+    ranges_m, tdoas_s = distances_m(points_m, MICS).clip(0.1), tdoa_s(points_m, MICS, 343.0)
+    rows = np.zeros(len(FREQUENCIES_HZ), int)
+    return Talkers(ranges_m, tdoas_s[:, None] * ones, ones, ones[None], rows, 0.5 / 343)
+
+
+def heard_from(talkers, voice):
+    """The first talker's direct sound (bin, 2, frame)."""
+    return talkers.steering(slice(None)) * voice[:, None]
 
 
 def test_spans_come_back_as_they_were_read():
@@ -65,29 +81,57 @@ def test_dereverberation_removes_a_known_echo_but_not_from_too_few_frames():
     for frame in range(3, 4000):
         heard[..., frame] += 0.7j * heard[:, ::-1, frame - 3]
     variance = np.ones((4, 4000), np.float32)
-    assert error_db(dereverberate(heard, variance, range(2, 5)), direct) < -25
+    assert error_db(wpe(heard, variance, range(2, 5)), direct) < -25
     brief = heard[..., :10]
-    np.testing.assert_array_equal(dereverberate(brief, variance[:, :10], range(2, 5)), brief)
+    np.testing.assert_array_equal(wpe(brief, variance[:, :10], range(2, 5)), brief)
 
 
-def test_the_wiener_image_equals_plain_matrix_algebra():
+@pytest.mark.parametrize("moving", [[], [1], [0, 1]])
+def test_the_wiener_image_equals_plain_matrix_algebra(moving):
     paths, spectra = complex_noise(1, 5, 2, 4), complex_noise(2, 5, 2, 30)
     prior = stokes(paths).swapaxes(1, 2) + np.float32([0.1, 0, 0, 0])
-    mixture = Mixture(spectra, prior, np.ones((2, 30), np.float32))
-    covariances = np.einsum("bic,bjc->bcij", paths, paths.conj()) + 0.1 * np.eye(2)
-    parts = np.einsum("bcf,bcij->cbfij", mixture.variances, covariances)
+    motion = Motion(np.array(moving, int), angles := noise(3, 5, len(moving), 30))
+    mixture = CovarianceMixture(spectra, prior, np.ones((5, 2, 30), np.float32), motion)
+    turned = np.repeat(paths[..., None], 30, axis=-1)
+    turned[:, 0, moving] *= np.exp(1j * angles)
+    covariances = np.einsum("bicf,bjcf->cbfij", turned, turned.conj()) + 0.1 * np.eye(2)
+    parts = mixture.variances.swapaxes(0, 1)[..., None, None] * covariances
     literal = parts[0] @ np.linalg.solve(parts.sum(axis=0), spectra.swapaxes(1, 2)[..., None])
     np.testing.assert_allclose(mixture.image(), literal[..., 0].swapaxes(1, 2), atol=1e-4)
 
 
-def test_calibration_finds_a_misplaced_speaker_and_an_unequal_gain():
+def test_mvdr_passes_its_source_unchanged_and_cancels_a_loud_other():
+    wanted, other = complex_noise(0, 3, 4, 1), complex_noise(1, 3, 4, 1)
+    taps, _ = mvdr(1000 * other @ adjoint(other) + np.eye(4), wanted)
+    np.testing.assert_allclose(taps @ wanted, 1, atol=1e-4)
+    assert np.abs(taps @ other).max() < 0.01
+
+
+def test_a_walker_is_followed_by_the_tdoa_of_each_frame():
     times_s = Timeline([(0, 3 * RATE)]).times_s
-    truth = talkers_at([[0.0, 1.2, 0]], times_s)
-    spectra = truth.steering() * spectra_of(bursts(0, 3), times_s)
-    spectra[:, 1] *= 0.25
-    equalised, moved = calibrate(spectra, talkers_at([[0.3, 1.2, 0]], times_s))
-    assert moved.delays_s == pytest.approx(truth.delays_s, abs=5e-6)
-    assert power(equalised[:, 1]).sum() == pytest.approx(power(equalised[:, 0]).sum(), rel=0.05)
+    voice, other = (spectra_of(bursts(seed, 3), times_s)[:, 0] for seed in (0, 2))
+    fixed = talkers_at([[0, 1, 0], [2, 1, 0]], times_s)
+    walking = replace(fixed, tdoas_s=fixed.tdoas_s + np.outer([4e-4, 0], times_s - 1.5))
+    spectra = heard_from(walking, voice) + heard_from(talkers_at([[2, 1, 0]], times_s), other)
+    followed_db, fixed_db = (error_db(separate(spectra, each), voice) for each in (walking, fixed))
+    assert followed_db < min(fixed_db - 6, -5)
+
+
+def test_a_microphone_with_less_gain_does_not_spoil_the_voice():
+    times_s = Timeline([(0, 3 * RATE)]).times_s
+    talkers, voice = talkers_at([[0, 1, 0]], times_s), spectra_of(bursts(0, 3), times_s)[:, 0]
+    spectra = heard_from(talkers, voice) * np.float32([[1], [0.25]])
+    assert error_db(separate(spectra, talkers), voice) < -10
+
+
+def test_faulty_stretches_are_put_right_or_silenced():
+    signal = ArraySignal(np.float32([[1], [2]]) * np.ones(8 * RATE, np.float32), RATE)
+    clock = Clock(offset_s=1.0, gaps=(Gap(8.0, 1.0, (7.9, 9.1)),))
+    changes = [(64, Wiring.SWAPPED), (96, Wiring.REVERSED), (128, Wiring.BOTH), (160, Wiring.UNFIT)]
+    samples = Rewired(signal, clock, [*changes, (192, Wiring.AS_GIVEN)]).read(RATE // 2)
+    expected = [[1, 2], [2, 1], [1, -2], [2, -1], [0, 0], [1, 2], [1, 2], [1, 2]]
+    assert samples[:, ::RATE].T.tolist() == expected
+    assert not samples[:, round(6.41 * RATE) : round(6.59 * RATE)].any()
 
 
 @pytest.mark.parametrize(("offset_s", "drift"), [(0.0, 0.0), (0.04, 150e-6), (-0.0213, -300e-6)])

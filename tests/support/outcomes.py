@@ -4,8 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from dalas_coordinator.results import NodeReport, Result, Speaker
-from dalas_coordinator.tracking.results import Track, Tracks
+from dalas_coordinator.results import (
+    Candidate,
+    NodeReport,
+    Noise,
+    Result,
+    Speaker,
+    Track,
+    Tracks,
+    Unassigned,
+)
 from dalas_dsp.signals import Signal
 from dalas_protocol.geometry import Grid, Room
 from dalas_protocol.network import Network, NodeSpec
@@ -74,6 +82,18 @@ def made_tracks(count=2, span_s=(0, 8)):
     return Tracks(**_outcome(oval_network(), span_s, Settings()), tracks=tuple(tracks))
 
 
+def made_meeting():
+    """A sitter and a walker, with a noise, a rejected candidate and speech that is nobody's."""
+    result, path = made_result(), made_tracks().tracks[1].path
+    return replace(
+        result,
+        speakers=(result.speakers[0], replace(result.speakers[1], path=path, moves=True)),
+        noises=(Noise("x1", (3.0, 1.25, 0.8), 0.15, ((1.0, 2.5), (6.0, 7.0))),),
+        candidates=(Candidate((5.5, 3.75, 1.5), 0.8),),
+        unassigned=Unassigned(((7.0, 8.0),), Tone(8, from_s=7)),
+    )
+
+
 def with_status(outcome, index, status, reason):
     nodes = list(outcome.nodes)
     nodes[index] = replace(nodes[index], status=status, reason=reason)
@@ -90,7 +110,9 @@ def _turns(span_s, index, count):
 def _outcome(network, span_s, settings):
     ids = [node.id for node in network.nodes]
     flows = (
-        Flow(ids[0], ids[-1], "Psi", 20, 60_000, 10_000),
+        Flow(
+            ids[0], ids[-1], "Psi" if settings.preset == "paper" else "Weights", 20, 60_000, 10_000
+        ),
         Flow(ids[0], "", "Status", 1, 2000, 0),
     )
     return {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import platform
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
@@ -13,13 +13,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from dalas_coordinator.results import NodeReport, Outcome, Result, Speaker, Turns
-from dalas_dsp.arrays import Floats
+from dalas_coordinator.results import NodeReport, Noise, Outcome, Result, Speaker, Tracks, Turns
 from dalas_dsp.audio_files import write_wav
 from dalas_protocol.settings import RECORDING_ID
 from dalas_protocol.traffic import Traffic
 
 FORMAT = 1
+UNASSIGNED_NAME = "unassigned.wav"
 _PACKAGES = ("dalas-wasn", "numpy", "scipy", "pyzmq", "soundfile", "soxr")
 
 
@@ -40,16 +40,12 @@ def write_result(result: Result, folder: Path) -> None:
     for speaker in result.speakers:
         if speaker.voice is not None:
             write_wav(folder / audio_name(speaker), speaker.voice)
+    if result.unassigned.voice is not None:
+        write_wav(folder / UNASSIGNED_NAME, result.unassigned.voice)
 
 
 def audio_name(speaker: Speaker) -> str:
     return f"{speaker.id}.wav"
-
-
-def path_of(speaker: Speaker) -> Floats | None:
-    """Rows of (t_s, x, y, z) for someone who moves, and None for anyone else."""
-    path: Floats | None = getattr(speaker, "path", None)
-    return path if path is not None and len(path) else None
 
 
 def result_json(result: Result) -> dict[str, Any]:
@@ -63,10 +59,63 @@ def result_json(result: Result) -> dict[str, Any]:
             "audio": None if speaker.voice is None else audio_name(speaker),
             "speech_s": round(sum(stop - start for start, stop in speaker.turns_s), 3),
         }
-        | ({} if (path := path_of(speaker)) is None else {"path": path.round(3).tolist()})
+        | ({"path": speaker.path.round(3).tolist()} if speaker.moves else {})
         for speaker in result.speakers
     ]
-    return {"format": FORMAT, "speakers": speakers, **outcome_json(result)}
+    unassigned = result.unassigned
+    return {
+        "format": FORMAT,
+        "speakers": speakers,
+        "noises": _noises_json(result.noises),
+        "candidates": [
+            {
+                "position": [round(value, 4) for value in each.position],
+                "proof": round(each.proof, 2),
+            }
+            for each in result.candidates
+        ],
+        "unassigned": {
+            "times_s": np.round(unassigned.times_s, 3).tolist(),
+            "audio": None if unassigned.voice is None else UNASSIGNED_NAME,
+        },
+        **outcome_json(result),
+    }
+
+
+def tracks_json(result: Tracks) -> dict[str, Any]:
+    tracks = [
+        {
+            "id": track.id,
+            "speech_s": round(track.speech_s, 3),
+            "ambiguous": track.ambiguous,
+            "path": track.path.round(3).tolist(),
+        }
+        for track in result.tracks
+    ]
+    return {
+        "format": FORMAT,
+        "tracks": tracks,
+        "noises": _noises_json(result.noises),
+        **outcome_json(result),
+    }
+
+
+def write_tracks(result: Tracks, folder: Path) -> None:
+    write_json(tracks_json(result), folder / "tracks.json")
+    turns = {track.id: track.turns_s for track in result.tracks}
+    write_rttm(turns, folder / "speakers.rttm", result.settings.recording_id)
+
+
+def _noises_json(noises: Sequence[Noise]) -> list[dict[str, Any]]:
+    return [
+        {
+            "id": noise.id,
+            "position": [round(value, 4) for value in noise.position],
+            "uncertainty_m": round(noise.uncertainty_m, 4),
+            "times_s": np.round(noise.times_s, 3).tolist(),
+        }
+        for noise in noises
+    ]
 
 
 def outcome_json(outcome: Outcome) -> dict[str, Any]:

@@ -10,7 +10,8 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from dalas_coordinator.results import NodeReport, Outcome, Result
+from dalas_coordinator.results import NodeReport, Noise, Outcome, Result, Tracks, Turns
+from dalas_dsp.arrays import Floats
 from dalas_protocol.settings import Settings, describe_settings
 from dalas_protocol.traffic import Flow, Traffic
 
@@ -33,20 +34,55 @@ def size_text(count: float) -> str:
 
 
 def speakers_table(result: Result) -> RenderableType:
-    count = len(result.speakers)
-    title = Text(f"{count} speaker{'s' * (count != 1)}", "bold")
+    """The speakers, and then whatever else was heard."""
     rows = [
         [
-            speaker.id,
+            speaker.id + " (moves)" * speaker.moves,
             *(f"{value:.2f}" for value in speaker.position),
             "ambiguous" if speaker.ambiguous else f"{speaker.uncertainty_m:.3f}",
-            f"{sum(stop - start for start, stop in speaker.turns_s):.1f}",
+            _seconds(speaker.turns_s),
             speaker.node,
         ]
         for speaker in result.speakers
     ]
     headings = ["speaker", ">x m", ">y m", ">z m", ">± m", ">speech s", "best node"]
-    return Group(title, table(headings, rows)) if rows else title
+    parts = _counted("speaker", headings, rows)
+    if paths := [_ends(s.id, s.path) for s in result.speakers if s.moves and len(s.path)]:
+        parts += ["", table(["path of", ">first", ">last"], paths)]
+    parts += _noises(result.noises)
+    if result.candidates:
+        rows = [[f"{v:.2f}" for v in c.position] + [f"{c.proof:.0%}"] for c in result.candidates]
+        headings = [">x m", ">y m", ">z m", ">of the proof needed"]
+        parts += ["", *_counted("rejected candidate", headings, rows)]
+    return Group(*parts)
+
+
+def _noises(noises: Sequence[Noise]) -> list[RenderableType]:
+    rows = [
+        [
+            noise.id,
+            *(f"{value:.2f}" for value in noise.position),
+            f"{noise.uncertainty_m:.3f}",
+            _seconds(noise.times_s),
+        ]
+        for noise in noises
+    ]
+    headings = ["noise", ">x m", ">y m", ">z m", ">± m", ">sound s"]
+    return ["", *_counted("noise", headings, rows)] if rows else []
+
+
+def _counted(noun: str, headings: Sequence[str], rows: list[list[str]]) -> list[RenderableType]:
+    """A title that counts the rows, and their table if there are any."""
+    title = Text(f"{len(rows)} {noun}{'s' * (len(rows) != 1)}", "bold")
+    return [title, table(headings, rows)] if rows else [title]
+
+
+def _seconds(spans_s: Turns) -> str:
+    return f"{sum(stop - start for start, stop in spans_s):.1f}"
+
+
+def _ends(name: str, path: Floats) -> list[str]:
+    return [name, *("{:.1f} s at ({:.2f}, {:.2f})".format(*row) for row in path[[0, -1]])]
 
 
 def nodes_table(nodes: Iterable[NodeReport]) -> Table:
@@ -122,3 +158,16 @@ def settings_table(current: Settings | None = None) -> Table:
     for column in made.columns[:-1]:
         column.no_wrap = True
     return made
+
+
+def tracks_table(result: Tracks) -> RenderableType:
+    rows = [
+        [
+            *_ends(track.id + " (ambiguous)" * track.ambiguous, track.path),
+            str(len(track.turns_s)),
+            f"{track.speech_s:.1f}",
+        ]
+        for track in result.tracks
+    ]
+    headings = ["track", ">first", ">last", ">turns", ">speech s"]
+    return Group(*_counted("track", headings, rows), *_noises(result.noises))

@@ -11,6 +11,7 @@ import numpy as np
 
 from dalas_dsp.arrays import Complexes, Floats
 from dalas_dsp.beam.onset_gcc import RISE, rise_of
+from dalas_dsp.mvdr import mvdr
 
 MAX_FILTERED_CHANNELS = 32  # Memory and time grow with the square and the cube of the count.
 _FALL = 0.8  # Bins below this share of the recent power hold no new sound.
@@ -51,14 +52,14 @@ class Place:
         self._covariance += decays @ decays.conj().swapaxes(1, 2)
 
     def filter(self) -> tuple[Complexes, Complexes]:
-        """Taps of any scale, and the speaker's response, whose mean is 1; both (channel, bin)."""
+        """The taps, and the speaker's response, whose mean is 1; both (channel, bin)."""
         response = self._response + _PRIOR_ONSETS
         response /= response.mean(1, keepdims=True)
         channels = response.shape[1]
         power = np.einsum("kcc->k", self._covariance).real / channels
         loading = (_LOADING * power + _PRIOR_DECAYS)[:, None, None] * np.eye(channels, dtype="f")
-        taps = np.linalg.solve(self._covariance + loading, response[..., None])[..., 0]
-        return taps.conj().T, response.T
+        taps = mvdr(self._covariance + loading, response[..., None])[0]
+        return taps[:, 0].T, response.T
 
 
 class Places:

@@ -10,12 +10,19 @@ import numpy as np
 from dalas_dsp.arrays import Floats
 from dalas_node.context import Context, Output, handles
 from dalas_node.em import Hidden, Mixture
-from dalas_node.incremental import Share, unpack_psi
-from dalas_node.listener import listener_of
+from dalas_node.incremental import Share
 from dalas_node.prps import every_bin_histogram
 from dalas_protocol.geometry import tdoa_s
 from dalas_protocol.messages.base import Done, ProtocolError
-from dalas_protocol.messages.ring import Begin, Converged, Prepare, Psi, Stepped
+from dalas_protocol.messages.ring import (
+    Begin,
+    Converged,
+    Prepare,
+    Psi,
+    Stepped,
+    pack_psi,
+    unpack_psi,
+)
 
 
 @dataclass
@@ -30,16 +37,14 @@ class EmState:
 @handles(Prepare)
 def prepare(context: Context, _: Prepare) -> Iterator[Output]:
     settings, span = context.settings, context.local_span()
-    if settings.preset == "paper":
-        key = "histogram", settings, span
-        histogram = context.recording.remember(
-            key, lambda: every_bin_histogram(context.signal, span, settings)
-        )
-    else:
-        histogram = listener_of(context).histogram()
+    histogram = context.recording.remember(
+        ("histogram", settings, span), lambda: every_bin_histogram(context.signal, span, settings)
+    )
     delays_s = tdoa_s(context.grid.points_m, context.mics_m, settings.sound_speed)
     mixture = Mixture(delays_s, settings)
-    context.keep(EmState(mixture, histogram, Share(context.grid.size), context.place))
+    context.keep(
+        EmState(mixture, histogram, Share(np.zeros(context.grid.size, np.float32)), context.place)
+    )
     yield Done()
 
 
@@ -60,7 +65,8 @@ def step(context: Context, message: Psi) -> Iterator[Output]:
     counts, log_likelihood, state.hidden = state.mixture.e_step(assumed, state.histogram)
     term = counts / np.float32(size * state.histogram.sum() or 1)
     bits = 32 if hop == last_hop else context.settings.psi_bits
-    onward = state.share.m_step(psi, term, hop + 1, bits)
+    updated = state.share.m_step(psi, term, lambda each: unpack_psi(pack_psi(each, hop, bits)))
+    onward = pack_psi(updated, hop + 1, bits)
     state.next_hop += size
     yield Converged(np.maximum(onward.cells, 0)) if hop == last_hop else (context.successor, onward)
     yield Stepped(hop, log_likelihood)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dalas_dsp.arrays import Ints
+from dalas_dsp.arrays import Ints, narrowest
 from dalas_node.context import TERMS, Context, Output, handles
 from dalas_protocol.messages.base import ProtocolError, Query
 from dalas_protocol.messages.ring import Partial
@@ -51,14 +51,6 @@ def _pass_on(context: Context, sums: _Sums) -> Iterator[Output]:
     total, sums.total = sums.total, None
     if total.shape != sums.term.shape:
         raise ProtocolError(f"a total of shape {total.shape}; expected {sums.term.shape}")
-    message = Partial(sums.lap, context.place + 1, _narrowest(total + sums.term))
+    message = Partial(sums.lap, context.place + 1, narrowest(total + sums.term))
     sums.lap, sums.term = sums.lap + 1, None
     yield message if message.hop == context.ring_size else (context.successor, message)
-
-
-def _narrowest(values: Ints) -> Ints:
-    low, high = values.min(initial=0), values.max(initial=0)
-    for dtype in (np.uint8, np.int8, np.uint16, np.int16, np.int32):
-        if np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max:
-            return values.astype(dtype)
-    return values

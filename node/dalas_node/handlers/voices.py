@@ -8,17 +8,19 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dalas_dsp.arrays import Floats
+from dalas_dsp.spectral import power
 from dalas_node.context import Context, Output, handles
 from dalas_node.em import band_bins, prp_angles
+from dalas_node.guidance import talkers_of
 from dalas_node.handlers.psi import EmState
 from dalas_node.masking import align_and_average, spectral_mask
 from dalas_node.prps import analysis_stft
 from dalas_node.separation.beamformer import beamform
 from dalas_node.separation.loans import Borrowed, excerpts
 from dalas_node.separation.local import separate, turn_gains
-from dalas_node.separation.spectra import Timeline, power, spectra_at
+from dalas_node.separation.rewiring import Rewired
+from dalas_node.separation.spectra import Timeline, spectra_at
 from dalas_node.separation.synchronisation import Synchroniser
-from dalas_node.separation.talkers import Talkers
 from dalas_protocol.clock import RATE_HZ
 from dalas_protocol.geometry import distances_m
 from dalas_protocol.messages.base import ProtocolError
@@ -35,6 +37,7 @@ from dalas_protocol.messages.voices import (
 )
 
 _PEAK_CELLS = 2.3  # A peak of ψ is the 21 cells within this many of its top.
+_LEVEL_MOMENTS, _LEVEL_SAMPLES = 32, 2048
 
 
 @dataclass
@@ -43,6 +46,23 @@ class _Pending:
 
     request: Separate | None = None
     loans: dict[str, Loan] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Level:
+    """How loudly this node recorded the room. Voices are divided by it, to take out its gain."""
+
+    amplitude: float
+
+    @classmethod
+    def of(cls, context: Context) -> _Level:
+        """All nodes sample the same moments, so they differ by little but their gains."""
+        moments_s = np.linspace(*context.span_s, _LEVEL_MOMENTS, endpoint=False)
+        starts = np.rint(context.clock.to_local(moments_s) * RATE_HZ).astype(int).tolist()
+        # Differences between samples mute hum and rumble.
+        pieces = (context.signal.read(start, start + _LEVEL_SAMPLES) for start in starts)
+        sizes = [float(np.diff(each).std(dtype=float)) for each in pieces if each.any()]
+        return cls(sum(sizes) / max(len(sizes), 1) or 1.0)
 
 
 @handles(Separate)
@@ -66,7 +86,7 @@ def lend(context: Context, message: Lend) -> Iterator[Output]:
         raise ProtocolError("microphone signals leave a node only for cooperative separation")
     travel_s = _travel_s(context, message.passage)
     spans_s = context.clock.to_local(np.array(message.passage.spans) / RATE_HZ + travel_s.mean())
-    starts, audio = excerpts(context.signal, spans_s)
+    starts, audio = excerpts(Rewired(context.signal, context.clock, message.wiring), spans_s)
     yield message.to, Loan(context.node_id, context.clock, tuple(travel_s), starts, audio)
 
 
@@ -89,19 +109,19 @@ def _separated_voice(context: Context, request: Separate, loans: Sequence[Loan])
     """Local separation. It guides a beamformer if there are helpers, or it must be linear."""
     passage, settings = request.passage, context.settings
     timeline = Timeline(passage.spans)
-    positions_m = np.array([passage.position_m, *request.others_m])
-    talkers = Talkers.of(
-        positions_m, request.turns_s, timeline.times_s, context.mics_m, settings.sound_speed
-    )
-    own_s = context.clock.to_local(timeline.times_s + _travel_s(context, passage)[:, None])
-    spectra = spectra_at(context.signal, own_s.mean(axis=0))
+    talkers = talkers_of(context, request, timeline)
+    signal = Rewired(context.signal, context.clock, request.guides[0].section.wirings[0])
+    arrivals_s = timeline.times_s + _travel_s(context, passage).mean()
+    spectra = spectra_at(signal, context.clock.to_local(arrivals_s))
+    spectra[..., ~context.clock.recorded(arrivals_s)] = 0
     heard = power(spectra).sum(axis=0).mean(axis=0)
     voice = separate(spectra, talkers, thorough=bool(loans))
     del spectra
     gains = turn_gains(voice, heard, talkers.activity[0]) if settings.post_filter else 1
     if loans or not settings.post_filter:
         synchroniser = Synchroniser(voice)
-        own = synchroniser.channels(context.signal, own_s, same_clock=True)
+        own_s = context.clock.to_local(arrivals_s + np.outer([-0.5, 0.5], talkers.tdoas_s[0]))
+        own = synchroniser.channels(signal, own_s, same_clock=True)
         borrowed = []
         for loan in loans:
             times_s = loan.clock.to_local(np.add.outer(loan.travel_s, timeline.times_s))
@@ -109,7 +129,8 @@ def _separated_voice(context: Context, request: Separate, loans: Sequence[Loan])
             borrowed += synchroniser.channels(Borrowed(loan), times_s, same_clock=same)
         if borrowed or not settings.post_filter:
             voice = beamform(own + borrowed, voice, post_filter=settings.post_filter)
-    return timeline.samples(voice * gains)
+    level = context.kept(_Level, lambda: _Level.of(context))
+    return timeline.samples(voice * gains) / np.float32(level.amplitude)
 
 
 def _travel_s(context: Context, passage: Passage) -> Floats:

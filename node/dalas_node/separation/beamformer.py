@@ -1,6 +1,6 @@
 """A convolutional beamformer over any number of channels, guided by a first estimate of the voice.
 
-It needs no positions: the voice itself shows how it reaches each channel.
+It is WPE followed by wMPDR. It needs no positions: the voice itself gives the RTF.
 """
 
 from __future__ import annotations
@@ -11,7 +11,9 @@ import numpy as np
 
 from dalas_dsp.arrays import Complexes, Floats
 from dalas_dsp.gcc_phat import unit_phasors
-from dalas_node.separation.dereverberation import dereverberate
+from dalas_dsp.mvdr import least_squares_rtf, wmpdr
+from dalas_dsp.spectral import TINY, power, rms, smoothed
+from dalas_dsp.wpe import wpe
 from dalas_node.separation.safeguards import (
     levelled,
     shrunk,
@@ -19,30 +21,18 @@ from dalas_node.separation.safeguards import (
     without_pre_echo,
     without_strays,
 )
-from dalas_node.separation.spectra import (
-    BANDS,
-    FREQUENCIES_HZ,
-    SPEECH_BANDS,
-    TINY,
-    adjoint,
-    loaded,
-    power,
-    recorded,
-    rms,
-    smoothed,
-)
+from dalas_node.separation.spectra import BANDS, FREQUENCIES_HZ, SPEECH_BANDS, recorded
 
 _LAGS = range(1, 6)  # Frames that predict the echo,
 _MAX_WEIGHTS = 40  # but fewer of them where many channels would make the filter longer than this.
 _PASSES = 3  # Each pass's voice guides the next.
-_PATH_BINS = slice(*np.searchsorted(FREQUENCIES_HZ, [300, 4000]))
+_RTF_BINS = slice(*np.searchsorted(FREQUENCIES_HZ, [300, 4000]))
 _SPARED = 0.65  # Less than all, since the voice's estimate still holds some echo.
 _VARIANCE_FLOOR = 0.002  # Of a bin's mean power.
 _SHAPE = 0.9  # Flattens the weights a little, since the variance is only an estimate.
-_LOADING = 3e-3
 _GUIDE_CAUTION, _FINAL_CAUTION = 12.0, 1.2  # A guide should be clean, and an output undamaged.
 _MIN_GAIN = 0.1
-_DIRECTNESS = (0.1, 0.3)  # A path's mean cosine of phase: from all echo to a clear direct sound.
+_DIRECTNESS = (0.1, 0.3)  # An RTF's mean cosine of phase: from all echo to a clear direct sound.
 
 _MIN_PRESENCE = 0.75  # The share of the voice's frames that a channel must have recorded.
 _MIN_FRAMES_PER_CHANNEL = 8
@@ -89,12 +79,14 @@ def beamform(channels: Sequence[Complexes], guide: Complexes, *, post_filter: bo
 def _balance(channels: Sequence[Complexes], guide: Complexes) -> tuple[Floats, Floats]:
     """Gains (channel, 1) that make the voice equally loud, and each channel's share of its colour.
 
-    Both follow from the paths alone, so that they are alike in all of a speaker's passages.
+    Both follow from the RTFs alone, so that they are alike in all of a speaker's passages.
     """
-    paths = np.array([_steering(c[_PATH_BINS, None], guide[_PATH_BINS]).ravel() for c in channels])
-    directness = unit_phasors(paths).real.mean(axis=1)
+    rtfs = np.array(
+        [least_squares_rtf(c[_RTF_BINS, None], guide[_RTF_BINS]).ravel() for c in channels]
+    )
+    directness = unit_phasors(rtfs).real.mean(axis=1)
     shares = np.interp(directness, _DIRECTNESS, (TINY, 1)).astype(np.float32)
-    return 1 / (np.median(np.abs(paths), axis=1, keepdims=True) + TINY), shares / shares.sum()
+    return 1 / (np.median(np.abs(rtfs), axis=1, keepdims=True) + TINY), shares / shares.sum()
 
 
 def _beam(
@@ -115,16 +107,16 @@ def _beam(
         voice = voice * (1 / rms(voice))
         variance = (smoothed(power(voice), 0.25) + _VARIANCE_FLOOR) ** _SHAPE
         if lags:
-            spared = _SPARED * _steering(dry, voice) * voice[:, None]
-            dry = dereverberate(spectra, variance, lags, spared)
-        beam, residual = _distortionless(dry, _steering(dry, voice), variance)
+            spared = _SPARED * least_squares_rtf(dry, voice) * voice[:, None]
+            dry = wpe(spectra, variance, lags, spared)
+        beam, residual = wmpdr(dry, least_squares_rtf(dry, voice), variance)
         voice = beam
         if remaining or post_filter:
             caution = _GUIDE_CAUTION if remaining else _FINAL_CAUTION
             voice = beam * _wiener_gain(beam, caution * residual)
     fresh = _freshness(beam)
     mean = np.asarray(shares @ dry * fresh, np.complex64)
-    colour = levels * _steering(mean[:, None], beam * fresh)
+    colour = levels * least_squares_rtf(mean[:, None], beam * fresh)
     return np.asarray(voice * colour[:, 0])
 
 
@@ -132,27 +124,6 @@ def _freshness(voice: Complexes) -> Floats:
     """Near 1 at onsets, which show the direct path best, and near 0 where the voice decays."""
     now = power(voice)
     return np.asarray(now / (now + np.roll(now, 2, axis=1) + np.roll(now, 3, axis=1) + TINY))
-
-
-def _steering(spectra: Complexes, voice: Complexes) -> Complexes:
-    """How the voice appears in each channel, (bin, channel, 1), by least squares."""
-    energy = power(voice).sum(axis=1) + TINY
-    return np.asarray(spectra @ voice.conj()[..., None] / energy[:, None, None])
-
-
-def _distortionless(
-    spectra: Complexes, steering: Complexes, variance: Floats
-) -> tuple[Complexes, Floats]:
-    """(S7): the weighted minimum-power beam, and the power of what else it lets through."""
-    conjugate = spectra.conj()
-    weighted = spectra * (1 / variance).astype(np.complex64)[:, None]
-    inverse = np.linalg.inv(loaded(weighted @ conjugate.swapaxes(1, 2), _LOADING))
-    matched = adjoint(inverse @ steering)
-    scale = 1 / ((matched @ steering).real[:, 0] + TINY)
-    voice = (matched @ spectra)[:, 0] * scale
-    conjugate *= inverse @ spectra
-    total = conjugate.sum(axis=1).real * scale
-    return voice, np.maximum(total - power(voice), 0) / max(spectra.shape[1] - 1, 1)
 
 
 def _wiener_gain(voice: Complexes, residual: Floats) -> Floats:

@@ -9,7 +9,8 @@ import numpy as np
 from scipy import fft
 
 from dalas_dsp.arrays import Complexes
-from dalas_node.separation.spectra import FREQUENCIES_HZ, TINY, power, rms, smoothed
+from dalas_dsp.spectral import TINY, power, rms, smoothed
+from dalas_node.separation.spectra import FREQUENCIES_HZ
 
 _MAX_BOOST = 2.0  # How far a bin may exceed the guide's.
 _MAX_BURST = 6.0  # How far a moment may. More than this is a knock or a gap at a helper.

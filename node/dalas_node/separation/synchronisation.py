@@ -8,19 +8,19 @@ from numpy.lib.stride_tricks import sliding_window_view
 from dalas_dsp.arrays import Complexes, Floats
 from dalas_dsp.gcc_phat import Correlations, unit_phasors
 from dalas_dsp.signals import ArraySignal, Signal
+from dalas_dsp.spectral import TINY, phasors, power
+from dalas_dsp.sro import coherent_sum, estimate_sro
 from dalas_dsp.stft import Stft
-from dalas_node.separation.spectra import STFT, TINY, phasors, power, spectra_at, waveform
+from dalas_node.separation.spectra import STFT, spectra_at, waveform
 from dalas_protocol.clock import RATE_HZ
 
 MAX_OFFSET_S = 0.08  # What the ring's clocks and the travel time may be off by.
-MAX_DRIFT = 400e-6  # Between two cheap crystals.
 
 _LONG = Stft(4096, 2048)  # Frames that still overlap at the greatest offset.
 _STRIDE = _LONG.hop // STFT.hop
 _FREQUENCIES_HZ = _LONG.frequencies_hz(RATE_HZ)[1:1025]  # Up to 4 kHz.
 _WHITENING = 0.7  # Short of the phase transform, so that pauses count for less.
 _OVERSAMPLING = 2
-_DRIFT_EVIDENCE = 1.01  # Coherence must grow by this factor, or the clocks count as one.
 _PLAY_STEPS = 4  # 4 cm of path: how far a channel may be from the geometry's prediction.
 _SHARED_CLOCK_S, _SHARED_CLOCK_BONUS = 4e-4, 2.0  # Favours a peak where the ring's clocks put it.
 _MIN_COHERENCE = 1.5  # Unrelated sounds give about 1.
@@ -42,37 +42,18 @@ class Synchroniser:
         middle_s = times_s.mean(axis=0)
         elapsed_s = middle_s - middle_s.mean()
         cross = _whitened(signal, middle_s[::_STRIDE]) * self._reference
-        drift = estimate_drift(cross, elapsed_s[::_STRIDE])
-        summed = _summed(cross, _FREQUENCIES_HZ, drift * elapsed_s[::_STRIDE])
+        sro = estimate_sro(cross, _FREQUENCIES_HZ, elapsed_s[::_STRIDE])
+        summed = coherent_sum(cross, _FREQUENCIES_HZ, sro * elapsed_s[::_STRIDE])
         summed *= phasors(2 * np.pi * np.outer(_FREQUENCIES_HZ, times_s[:, 0] - middle_s[0]))
         offsets_s, signs = _offsets(summed.T, same_clock)
         # Unrelated frames add up in power, and related ones in amplitude.
         related = power(summed).sum(axis=0) > _MIN_COHERENCE * power(cross).sum(axis=(0, 2))
-        aligned_s = times_s + offsets_s[:, None] + drift * elapsed_s
+        aligned_s = times_s + offsets_s[:, None] + sro * elapsed_s
         return [
             spectra_at(signal.mixed([pick]), channel_s)[:, 0]
             for pick, channel_s in zip(np.diag(signs * related), aligned_s, strict=True)
             if pick.any()
         ]
-
-
-def estimate_drift(cross: Complexes, elapsed_s: Floats) -> float:
-    """(S6): the drift under which cross-spectra (bin, channel, frame) add up most coherently."""
-
-    def coherence(drifts: Floats, stride: int = 1) -> Floats:
-        part, frequencies_hz = np.ascontiguousarray(cross[::stride]), _FREQUENCIES_HZ[::stride]
-        return np.array([power(_summed(part, frequencies_hz, d * elapsed_s)).sum() for d in drifts])
-
-    # The peak is about a cycle wide: that many cycles of the top frequency slip over the passage.
-    step = 0.7 / (_FREQUENCIES_HZ[-1] * max(float(np.ptp(elapsed_s)), 1))
-    grid = step * np.arange(-(MAX_DRIFT // step) - 1, MAX_DRIFT // step + 2)
-    drift = float(grid[coherence(grid, stride=4).argmax()])
-    for width in (step / 2, step / 6):
-        below, middle, above = coherence(drift + width * np.arange(-1.0, 2.0))
-        curvature = max(2 * middle - below - above, TINY)
-        drift += width * float(np.clip((above - below) / (2 * curvature), -1, 1))
-    without, with_drift = coherence(np.array([0, drift]))
-    return drift if with_drift > _DRIFT_EVIDENCE * without else 0.0
 
 
 def _whitened(signal: Signal, times_s: Floats) -> Complexes:
@@ -82,14 +63,8 @@ def _whitened(signal: Signal, times_s: Floats) -> Complexes:
     return np.asarray(spectra * (scale * (scale * magnitudes + TINY) ** -_WHITENING))
 
 
-def _summed(cross: Complexes, frequencies_hz: Floats, slips_s: Floats) -> Complexes:
-    """The sum over frames, (bin, channel), once each frame's slip is taken out."""
-    angles = np.outer((2 * np.pi * frequencies_hz).astype(np.float32), slips_s.astype(np.float32))
-    return np.asarray(cross @ phasors(angles)[..., None])[..., 0]
-
-
 def _offsets(cross: Complexes, same_clock: bool) -> tuple[Floats, Floats]:
-    """Each channel's delay and sign, from (channel, bin).
+    """Each channel's delay and sign, by GCC-PHAT, from (channel, bin).
 
     The direct path is where the geometry predicts it in both channels, apart from one offset.
     Echoes can be stronger in one channel, but they come from other directions.

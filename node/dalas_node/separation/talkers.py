@@ -1,70 +1,77 @@
-"""What the positions and turns that the ring found predict at one pair of microphones."""
+"""The estimator's sources during a passage, as one pair of microphones hears them."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dalas_dsp.arrays import Bools, Complexes, Floats
-from dalas_node.separation.mixture import stokes
-from dalas_node.separation.spectra import FREQUENCIES_HZ, phasors
-from dalas_protocol.geometry import distances_m, tdoa_s
+from dalas_dsp.arrays import Bools, Complexes, Floats, Ints
+from dalas_dsp.covariance_mixture import Motion, stokes
+from dalas_dsp.spectral import TINY, phasors
+from dalas_node.separation.spectra import FREQUENCIES_HZ
 
-_NEAREST_M = 0.1  # A mouth is no point, so 1 / range must not grow without bound.
-_TURN_FADE_S = 0.3  # About how wrong the ends of a turn are.
 _ECHO_PER_M2 = 0.09  # Early echoes' power over the direct path's, which grows with range squared.
 _BEARING_SPREAD = 0.03  # Radians.
 _DIFFUSE_COHERENCE = 0.98  # Below 1, for sensor noise and mismatch.
+_STILL_S = 2e-5  # A TDOA with less standard deviation than this (7 mm) counts as constant.
 
 
 @dataclass(frozen=True)
 class Talkers:
-    """The speakers that a pair hears, with the wanted one first."""
+    """The people and noises that a pair hears, with the wanted one first."""
 
-    ranges_m: Floats  # (speaker, microphone)
-    delays_s: Floats  # (speaker,): τ
-    activity: Floats  # (speaker, frame): 1 during a turn, 0 well outside one.
+    ranges_m: Floats  # (source, microphone)
+    tdoas_s: Floats  # (source, frame): how much later the second microphone hears each.
+    activity: Floats  # (source, frame): 1 during a turn, 0 well outside one.
+    masks: Floats  # (onset bin, source, frame): the share of the sound that each starts with.
+    mask_rows: Ints  # (bin,): the onset bin that is nearest in frequency.
     spacing_s: float  # The time that sound takes from one microphone to the other.
-
-    @classmethod
-    def of(
-        cls,
-        positions_m: Floats,
-        turns_s: Sequence[Sequence[tuple[float, float]]],
-        times_s: Floats,
-        mics_m: Floats,
-        sound_speed: float,
-    ) -> Talkers:
-        activity = np.zeros((len(positions_m), len(times_s)), np.float32)
-        for row, turns in zip(activity, turns_s, strict=True):
-            for start_s, stop_s in turns:
-                outside_s = np.maximum(start_s - times_s, times_s - stop_s).clip(min=0)
-                np.maximum(row, 1 - outside_s / _TURN_FADE_S, out=row)
-        return cls(
-            np.maximum(distances_m(positions_m, mics_m), _NEAREST_M),
-            tdoa_s(positions_m, mics_m, sound_speed),
-            activity,
-            float(np.linalg.norm(mics_m[1] - mics_m[0])) / sound_speed,
-        )
+    placed: bool = True  # If not, the wanted source may be anywhere, and has no TDOA.
 
     def during(self, frames: Bools) -> Talkers:
-        return replace(self, activity=self.activity[:, frames])
+        tdoas_s, activity, masks = (
+            each.compress(frames, axis=-1) for each in (self.tdoas_s, self.activity, self.masks)
+        )
+        return replace(self, tdoas_s=tdoas_s, activity=activity, masks=masks)
 
-    def steering(self) -> Complexes:
-        """Each speaker's direct path, (bin, 2, speaker), with a mean power of 1."""
-        gains = 1 / (self.ranges_m.T * np.sqrt(np.mean(self.ranges_m**-2, axis=1)))
-        angles = np.pi * FREQUENCIES_HZ[:, None, None] * np.outer([1, -1], self.delays_s)
-        return np.asarray(phasors(angles) * gains.astype(np.float32))
+    @property
+    def gains(self) -> Floats:
+        """(source, microphone): the direct path's amplitudes, with a mean power of 1."""
+        return np.asarray(1 / self.ranges_m / np.sqrt(np.mean(self.ranges_m**-2, 1))[:, None], "f")
+
+    def steering(self, band: slice) -> Complexes:
+        """The wanted source's direct path (bin, 2, frame), from midway between the microphones."""
+        if not self.placed:  # Two channels that cannot be aligned must not be added.
+            return np.array([[[2], [0]]], np.complex64)
+        first = phasors(np.outer(np.pi * FREQUENCIES_HZ[band].astype("f"), self.tdoas_s[0]))
+        return np.stack([first * self.gains[0, 0], first.conj() * self.gains[0, 1]], axis=1)
 
     def covariances(self) -> Floats:
-        """Stokes vectors (bin, class, 4) of the speakers, the reverberation and the noise."""
+        """Stokes vectors (bin, class, 4) of the sources, the reverberation and the steady noise.
+
+        A source's is for its usual TDOA, from which `motion` turns it.
+        """
         cycles = FREQUENCIES_HZ[:, None] * self.spacing_s
         diffuse = np.zeros((len(cycles), 1, 4))
         diffuse[..., 0], diffuse[..., 2] = 1, _DIFFUSE_COHERENCE * np.sinc(2 * cycles)
-        direct = stokes(self.steering()).swapaxes(1, 2)
+        angles = (
+            np.pi * FREQUENCIES_HZ[:, None, None] * np.outer([1, -1], self._usual(self.tdoas_s))
+        )
+        direct = stokes(phasors(angles) * self.gains.T).swapaxes(1, 2)
         direct[..., 2:] *= np.exp(-0.5 * (2 * np.pi * cycles * _BEARING_SPREAD) ** 2)[..., None]
         echo = _ECHO_PER_M2 * self.ranges_m.mean(axis=1, keepdims=True) ** 2
-        speakers = (direct + echo * diffuse) / (1 + echo)
-        return np.concatenate([speakers, diffuse, diffuse], axis=1, dtype=np.float32)
+        sources = (direct + echo * diffuse) / (1 + echo)
+        if not self.placed:
+            sources[:, :1] = diffuse
+        return np.concatenate([sources, diffuse, diffuse], axis=1, dtype=np.float32)
+
+    def motion(self, band: slice) -> Motion:
+        shifts_s = self.tdoas_s - self._usual(self.tdoas_s)[:, None]
+        moving = np.flatnonzero(self._usual(shifts_s**2) > _STILL_S**2)
+        radians = (2 * np.pi * FREQUENCIES_HZ[band]).astype(np.float32)
+        return Motion(moving, np.multiply.outer(radians, shifts_s[moving].astype(np.float32)))
+
+    def _usual(self, values: Floats) -> Floats:
+        """(source,): the mean of (source, frame) over each one's turns."""
+        return np.asarray(np.average(values, axis=1, weights=self.activity + TINY))

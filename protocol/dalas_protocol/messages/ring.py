@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from dalas_dsp.arrays import Floats, Ints, Numbers
 from dalas_protocol.messages.base import Count, Message
+
+_LEVELS = np.append(0, np.geomspace(1e-6, 1, 255)).astype(np.float32)  # Steps of 5.6%.
+_LEVELS_PER_NEPER = 254 / np.log(1e6)
 
 
 class Prepare(Message, frozen=True):
@@ -20,6 +25,20 @@ class Psi(Message, frozen=True):
     hop: Count
     cells: Numbers
     peak: float
+
+
+def pack_psi(psi: Floats, hop: int, bits: int) -> Psi:
+    peak = float(psi.max(initial=0))
+    if bits == 32:
+        return Psi(hop, psi.astype(np.float32), peak)
+    levels = 255 + _LEVELS_PER_NEPER * np.log(np.maximum(psi / (peak or 1), 1e-7))
+    return Psi(hop, np.clip(np.rint(levels), 0, 255).astype(np.uint8), peak)
+
+
+def unpack_psi(message: Psi) -> Floats:
+    if message.cells.dtype == np.uint8:
+        return _LEVELS[message.cells] * np.float32(message.peak)
+    return message.cells
 
 
 class Stepped(Message, frozen=True):

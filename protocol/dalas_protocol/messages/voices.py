@@ -7,10 +7,11 @@ from typing import Annotated, ClassVar
 import numpy as np
 from msgspec import Meta, Struct
 
-from dalas_dsp.arrays import Floats, Ints
+from dalas_dsp.arrays import Floats, Ints, Numbers
 from dalas_protocol.clock import RATE_HZ, Clock
 from dalas_protocol.geometry import Point
 from dalas_protocol.messages.base import Message, Peer
+from dalas_protocol.messages.estimator import Changes, Hypotheses, Section
 from dalas_protocol.sharing import Share
 
 MAX_PASSAGE_SAMPLES = 20 * RATE_HZ  # These bound a node's memory and work for one request.
@@ -18,6 +19,9 @@ MAX_PASSAGE_EXTENT = 150 * RATE_HZ
 MAX_SPANS = 32
 MAX_TALKERS = 6
 MAX_HELPERS = 7
+
+_PRESENCE_FRAMES = 31  # A second.
+_PRESENCE_PSI = (0.045, 0.16)  # A silent source has about 0.03, and one that is talked over 0.15.
 
 Span = tuple[int, int]  # Start and stop, in samples of network time.
 
@@ -66,29 +70,60 @@ class Mask(Message, frozen=True):
     passage: Passage
 
 
+def presence(psi: Floats) -> Floats:
+    """From 0 to 1: how surely a source sounds in each frame, by its ψ (frame,) round about.
+
+    Speech that noise or others cover has few onsets. It may make no turn, but it still raises ψ.
+    """
+    window = np.hanning(_PRESENCE_FRAMES)
+    mean = np.convolve(psi, window / window.sum())[_PRESENCE_FRAMES // 2 :][: len(psi)]
+    return np.asarray(np.interp(mean, _PRESENCE_PSI, (0, 1)), np.float32)
+
+
+class Guide(Struct, frozen=True, array_like=True):
+    """What the estimator found in one span of a passage: the sources, and ψ (source, frame)."""
+
+    section: Section
+    sources: Hypotheses
+    psi: Numbers
+
+    def __post_init__(self) -> None:
+        if self.psi.shape != (len(self.sources), self.section.frames):
+            raise ValueError("ψ needs a row for each source and a column for each frame")
+
+
 class Separate(Message, frozen=True):
     """Asks the best node for a passage by the default method, once its helpers' loans are in.
 
-    `turns_s` has the passage's own speaker first, and then one list for each of `others_m`.
+    There is a guide for each span. Its sources, `ranges_m` (to each microphone) and `turns_s` are
+    in one order, with the wanted source first. If that is not `placed`, only its turns are known.
     """
 
     asks_for: ClassVar[Share] = "voices"
     passage: Passage
-    others_m: Annotated[list[Point], Meta(max_length=MAX_TALKERS - 1)]
+    guides: list[Guide]
+    ranges_m: Annotated[list[tuple[float, float]], Meta(min_length=1, max_length=MAX_TALKERS)]
     turns_s: list[list[tuple[float, float]]]
     helpers: Annotated[list[str], Meta(max_length=MAX_HELPERS)]
+    placed: bool = True
 
     def __post_init__(self) -> None:
-        if len(self.turns_s) != 1 + len(self.others_m):
-            raise ValueError("there must be one list of turns for each speaker")
+        if len(self.guides) != len(self.passage.spans):
+            raise ValueError("there must be one guide for each span")
+        if {len(self.turns_s), *(len(g.sources) for g in self.guides)} != {len(self.ranges_m)}:
+            raise ValueError("each source needs its ranges, its turns and a place in every guide")
 
 
 class Lend(Message, frozen=True):
-    """Asks a helper to send the best node what it recorded of a passage."""
+    """Asks a helper to send the best node what it recorded of a passage.
+
+    The helper first puts right the faults in its `wiring`.
+    """
 
     asks_for: ClassVar[Share] = "audio"
     passage: Passage
     to: Peer
+    wiring: Changes
 
 
 class Loan(Message, frozen=True):

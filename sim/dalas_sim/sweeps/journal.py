@@ -11,6 +11,7 @@ from dalas_dsp.folders import new_folder
 from dalas_dsp.outputs import JOURNAL
 from dalas_sim.sweeps.spec import FORMAT
 from dalas_sim.sweeps.trials import Outcome
+from dalas_sim.sweeps.versions import COLUMN, FIRST_RELEASE
 
 NAME = "journal.jsonl"
 
@@ -30,7 +31,7 @@ class Journal:
         if foreign := self.outcomes.keys() - keys:
             raise InputError(
                 f"{folder}: holds {len(foreign)} results that this sweep does not, since its "
-                "options, input files, methods or release differ; name a new folder, or start "
+                "options, input files or methods differ; name a new folder, or start "
                 "again with --force"
             )
 
@@ -53,4 +54,4 @@ def _succeeded(path: Path) -> dict[str, Outcome]:
     if version != FORMAT:
         raise InputError(f"{path}: has format {version}; this release reads format {FORMAT}")
     outcomes = (item for entry in entries[1:] for item in entry.items())
-    return {key: outcome for key, outcome in outcomes if outcome["status"] == "ok"}
+    return {key: {COLUMN: FIRST_RELEASE} | own for key, own in outcomes if own["status"] == "ok"}

@@ -17,6 +17,7 @@ from scipy import special
 from dalas_dsp.folders import new_folder
 from dalas_dsp.outputs import SWEEP
 from dalas_sim.sweeps.rows import CONFIDENCE, Row, as_text
+from dalas_sim.sweeps.versions import COLUMN, code_version
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -38,11 +39,32 @@ class Sweep:
         return tuple(row for row in self.rows if row["status"] != "ok")
 
     @cached_property
+    def versions(self) -> tuple[str, ...]:
+        """Of the code that made the rows."""
+        return tuple(sorted({row[COLUMN] for row in self.rows}))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        if not (others := [each for each in self.versions if each != code_version()]):
+            return ()
+        share = "Some" if len(self.versions) > 1 else "All"
+        apart = " Their means are kept apart." * (len(self.versions) > 1)
+        return (
+            f"{share} rows were made by dalas {' and '.join(others)}; this is {code_version()}."
+            f"{apart} To run them again, use --force.",
+        )
+
+    @cached_property
     def summary(self) -> tuple[Row, ...]:
-        """Per point, method and metric: the `mean` of `n` seeds, within `low` to `high`."""
+        """Per point, method and metric: the `mean` of `n` seeds, within `low` to `high`.
+
+        No mean spans two versions of the code. If there are several, `method` names them.
+        """
         keys = (*self.axes, "method")
         groups: dict[str, list[Row]] = {}
         for row in self.rows:
+            if len(self.versions) > 1:
+                row = {**row, "method": f"{row['method']} ({row[COLUMN]})"}
             groups.setdefault(repr([row[key] for key in keys]), []).append(row)
         return tuple(
             {key: rows[0][key] for key in keys}
@@ -74,9 +96,10 @@ class Sweep:
 def tabulate(rows: Sequence[Row], axes: tuple[str, ...]) -> Sweep:
     """Give all rows the same columns, without the metrics that none has."""
     labels = (*axes, "method", "seed", "status", "error")
-    names = dict.fromkeys(name for row in rows for name in row if name not in labels)
+    names = dict.fromkeys(name for row in rows for name in row if name not in (*labels, COLUMN))
     metrics = tuple(name for name in names if any(row.get(name) is not None for row in rows))
-    return Sweep(tuple({k: row.get(k) for k in (*labels, *metrics)} for row in rows), axes, metrics)
+    columns = *labels, *metrics, COLUMN
+    return Sweep(tuple({key: row.get(key) for key in columns} for row in rows), axes, metrics)
 
 
 def _interval(values: list[float], *, share: bool) -> dict[str, float | None]:

@@ -59,6 +59,8 @@ def run_sweep(
         if remaining:
             execute(remaining, report)
     sweep = tabulate([trial.columns | journal.outcomes[trial.key] for trial in trials], spec.axes)
+    for note in sweep.notes:
+        console.print(note, style="yellow", markup=False, highlight=False)
     if out is not None:
         sweep.write(out)
     return sweep

@@ -9,7 +9,6 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import version
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -22,15 +21,16 @@ from dalas_sim.scene import Scene, build_scene
 from dalas_sim.scoring import Scorer
 from dalas_sim.sweeps.methods import Method
 from dalas_sim.sweeps.spec import MAX_ROWS, PATH_OPTIONS, Spec, Values, with_count
+from dalas_sim.sweeps.versions import COLUMN, FIRST_RELEASE, code_version
 
-_POSITION_FIGURES = ("count", "count_right", "misses", "extras", "error_m")
+_POSITION_FIGURES = ("count", "count_right", "misses", "extras", "error_m", "noises_found")
 
-Outcome = dict[str, Any]  # "status", "error" and the figures.
+Outcome = dict[str, Any]  # "status", "error", the version and the figures.
 
 
 @dataclass(frozen=True)
 class Trial:
-    """One row. `key` is a digest of all that decides its outcome."""
+    """One row. `key` is a digest of all that decides its outcome, but for the code's version."""
 
     key: str
     columns: Values
@@ -50,7 +50,7 @@ def plan_jobs(spec: Spec, methods: Mapping[str, Method]) -> list[Job]:
     rows = len(spec.seeds) * len(methods) * spec.scene.size * spec.run.size * spec.radio.size
     if rows > MAX_ROWS:
         raise InputError(f"this sweep has {rows:,} rows; the limit is {MAX_ROWS:,}")
-    release, stamp = version("dalas-wasn"), cache(_stamp)
+    stamp = cache(_stamp)
     jobs = []
     for seed, point in product(spec.seeds, spec.scene.points()):
         options = spec.located(point) | {"seed": seed}
@@ -58,7 +58,8 @@ def plan_jobs(spec: Spec, methods: Mapping[str, Method]) -> list[Job]:
         trials = []
         for run, radio, name in product(spec.run.points(), spec.radio.points(), methods):
             method = methods[name]
-            identity = [release, point, files, seed, run, radio, name, method.source]
+            # The first entry never changes, so that every release's journals can be resumed.
+            identity = [FIRST_RELEASE, point, files, seed, run, radio, name, method.source]
             columns = spec.scene.columns(point) | spec.run.columns(run) | spec.radio.columns(radio)
             trials.append(
                 Trial(
@@ -91,7 +92,7 @@ def run_job(job: Job) -> dict[str, Outcome]:
 
 def failure(error: BaseException) -> Outcome:
     kind = "" if isinstance(error, DalasError) else f"{type(error).__name__}: "
-    return {"status": "failed", "error": " ".join(f"{kind}{error}".split())}
+    return {"status": "failed", "error": " ".join(f"{kind}{error}".split()), COLUMN: code_version()}
 
 
 def _attempt(scene: Scene, scorer: Scorer, trial: Trial) -> Outcome:
@@ -104,14 +105,14 @@ def _attempt(scene: Scene, scorer: Scorer, trial: Trial) -> Outcome:
         if not trial.method.locates:
             figures |= dict.fromkeys(_POSITION_FIGURES)
         figures |= {"measured_t60_s": scene.measured_t60_s, "wall_s": wall_s}
-        if taken := estimate.figures.keys() & {*figures, *trial.columns, "status", "error"}:
+        if taken := estimate.figures.keys() & {*figures, *trial.columns, "status", "error", COLUMN}:
             raise InputError(f"the figure {min(taken)!r} has the name of a standard column")
         numbers = {
             name: _number(value) for name, value in (figures | dict(estimate.figures)).items()
         }
     except Exception as error:  # A researcher's method may raise anything.
         return failure(error)
-    return {"status": "ok", "error": None} | numbers
+    return {"status": "ok", "error": None, COLUMN: code_version()} | numbers
 
 
 def _number(value: Any) -> float | None:

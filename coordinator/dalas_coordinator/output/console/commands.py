@@ -98,7 +98,7 @@ class Console:
         self._screen.print(f"{match[1]} = {getattr(self._plan.settings, match[1])}")
 
     def _speakers(self) -> None:
-        """speakers: Show who the last round found."""
+        """speakers: Show who the last round found, and any noises."""
         self._screen.print(tables.speakers_table(self._latest()))
 
     def _map(self) -> None:

@@ -14,7 +14,7 @@ _CHARACTER_ASPECT = 2  # A character is about twice as high as it is wide.
 
 
 def floor_plan(network: Network, result: Result | None, width: int) -> Text:
-    """Nodes, and after a round also ψ and the speakers."""
+    """Nodes, and after a round also ψ, the speakers and their paths, noises and candidates."""
     (x0_m, y0_m, _), (wide_m, deep_m, _) = network.room.origin_m, network.room.size_m
     per_m = min((width - 2) / wide_m, _MOST_ROWS * _CHARACTER_ASPECT / deep_m)
     columns = max(int(wide_m * per_m), 4)
@@ -36,6 +36,17 @@ def floor_plan(network: Network, result: Result | None, width: int) -> Text:
         start = max(min(column - len(text) // 2, columns - len(text)), 0)
         canvas[row][start : start + len(text)] = [(letter, style) for letter in text[:columns]]
 
+    keys = ["[speaker]", "node", "(dropped node)"]
+    if result is not None:
+        paths = [speaker.path for speaker in result.speakers if speaker.moves]
+        for key, style, marks in (
+            ("o path", "green", [(row[1:], "o") for path in paths for row in path]),
+            ("? candidate", "dim", [(each.position, "?") for each in result.candidates]),
+            ("<noise>", "magenta", [(n.position, f"<{n.id}>") for n in result.noises]),
+        ):
+            keys += [key] * bool(marks)
+            for point_m, text in marks:
+                label(point_m[0], point_m[1], text, style)
     dropped = {node.id for node in result.nodes if node.status == "dropped"} if result else ()
     for number, (node, pair) in enumerate(zip(network.nodes, network.mics_m, strict=True), 1):
         name = node.id if node.id.isascii() and len(node.id) <= 6 else f"#{number}"
@@ -49,4 +60,4 @@ def floor_plan(network: Network, result: Result | None, width: int) -> Text:
         plan.append_tokens([("|", None), *line, ("|\n", None)])
     plan.append(f"+{'-' * columns}+\n")
     plan.append(f"({x0_m:g}, {y0_m:g})".ljust(columns - 8) + f" x = {x0_m + wide_m:g} m\n")
-    return plan.append("[speaker]  node  (dropped node)  .:-=+*# weight of the map", "dim")
+    return plan.append("  ".join([*keys, ".:-=+*# weight of the map"]), "dim")

@@ -15,6 +15,8 @@ from dalas_coordinator.output.report.axes import (
 from dalas_coordinator.output.report.drawing import Circle, Drawing, Label, Lines, filled
 from dalas_coordinator.output.tables import size_text
 from dalas_coordinator.results import Result
+from dalas_coordinator.scene.pipeline import sections
+from dalas_protocol.messages.estimator import Weights
 from dalas_protocol.messages.ring import Psi
 from dalas_protocol.traffic import Traffic
 
@@ -45,7 +47,7 @@ def convergence(result: Result, width: float) -> Drawing:
             tip = f"after lap {lap}: {gain:+,.0f}" if lap else "after the start-up lap"
             drawing.add(Circle((x(hop), y(gain)), 3.5, "ink", "paper", 1.5, tip=tip))
 
-    sent = sum(f.bytes - f.resent_bytes for f in result.traffic.flows if f.kind == Psi.__name__)
+    sent = psi_bytes(result) if result.settings.preset == "paper" else _fit_bytes(result, hops[-1])
     unit, unit_bytes = ("MB", 1e6) if sent >= 2e6 else ("kB", 1e3)
     volume = Scale(0, sent / unit_bytes, x.start, x.stop)
     for row, (name, ticks) in enumerate(
@@ -59,6 +61,19 @@ def convergence(result: Result, width: float) -> Drawing:
         drawing.add(Label((x.stop, line + 30), name, anchor="end"))
         x_axis(drawing, ticks, line)
     return drawing
+
+
+def psi_bytes(result: Result) -> int:
+    """Of all the round's ψ, without what was resent."""
+    kinds = Psi.__name__, Weights.__name__
+    return sum(f.bytes - f.resent_bytes for f in result.traffic.flows if f.kind in kinds)
+
+
+def _fit_bytes(result: Result, hops: float) -> float:
+    """Of one fit over the whole span: at each hop, a message of the mean size for each section."""
+    flows = [flow for flow in result.traffic.flows if flow.kind == Weights.__name__]
+    mean_bytes = sum(flow.bytes for flow in flows) / max(sum(flow.frames for flow in flows), 1)
+    return mean_bytes * hops * len(list(sections(result.span_s)))
 
 
 def traffic_bars(traffic: Traffic, width: float) -> Drawing:

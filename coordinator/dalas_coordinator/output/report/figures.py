@@ -32,26 +32,27 @@ class Figures:
         heat = HeatMap(source.psi) if isinstance(source, Result) and source.psi.max() > 0 else None
         reports = outcome.nodes if outcome else ()
         self.kinds: dict[str, Draw] = {"plan": partial(floor_plan, network, reports, cast, heat)}
+        self._voiced = [one for one in (*cast.found, cast.unassigned) if one and one.voice]
         self._start_s = outcome.span_s[0] if outcome else 0.0
         if outcome is None:
             return
         span_s = outcome.span_s
-        if cast.found:
+        if cast.found or cast.noises or cast.unassigned:
             self.kinds["turns"] = partial(timelines.who_spoke_when, cast, span_s)
-        if any(one.voice for one in cast.found):
+        if self._voiced:
             self.kinds["voices"] = lambda width: timelines.spectrograms(self.voices, span_s, width)
-        if cast.found and cast.tracked:
+        if any(cast.tracked or one.moves for one in cast.found):
             self.kinds["positions"] = partial(timelines.positions, cast, network.room, span_s)
-        if isinstance(outcome, Result) and len(outcome.log_likelihood) > 1:
+        if isinstance(outcome, Result) and outcome.log_likelihood[1:].any():
             self.kinds["convergence"] = partial(costs.convergence, outcome)
         self.kinds["traffic"] = partial(costs.traffic_bars, outcome.traffic)
 
     @cached_property
     def voices(self) -> list[tuple[Person, Shades]]:
         """Each person who has a voice, with its spectrogram."""
-        columns = min(_MOST_COLUMNS, _MOST_COLUMNS_IN_ALL // max(len(self.cast.found), 1))
+        columns = min(_MOST_COLUMNS, _MOST_COLUMNS_IN_ALL // max(len(self._voiced), 1))
         voices = []
-        for one in self.cast.found:
+        for one in self._voiced:
             if one.voice:
                 speech_s = np.reshape(one.turns_s or (), (-1, 2)).mean(1) - self._start_s
                 levels = spectrogram(one.voice, speech_s, columns)

@@ -70,6 +70,7 @@ def floor_plan(
     plan = _Plan(network.room, width)
     plan.draw_room(heat)
     plan.draw_nodes(network, reports, cast.found)
+    plan.draw_others(cast)
     plan.draw_people(cast)
     return plan.finished(heat)
 
@@ -180,6 +181,18 @@ class _Plan:
         for point in points:
             self.placer.avoid(point, 2)
 
+    def draw_others(self, cast: Cast) -> None:
+        """Noises and rejected candidates, which lie under the people."""
+        for each in cast.candidates:
+            at, tip = self.at(each.position), f"rejected: {each.proof:.0%} of the proof needed"
+            self.drawing.add(*symbols.candidate(at, tip))
+            self.explain((symbols.candidate, "rejected candidate"))
+            self.placer.avoid(at, symbols.SPEAKER_PX)
+        for noise in cast.noises:
+            self.drawing.add(*symbols.noise(self.at(noise.place_m), _place_text(noise)))
+            self.explain((symbols.noise, "noise"))
+            self._name(noise, self.at(noise.place_m))
+
     def draw_people(self, cast: Cast) -> None:
         people = [*cast.found, *(cast.truth or ())]
         most = _MOST_POINTS // max(len(people), 1)
@@ -200,7 +213,7 @@ class _Plan:
             self.placer.avoid(start, 5)
 
     def _draw_speaker(self, one: Person, most: int) -> None:
-        if len(one.path) > 1:
+        if one.moves:
             self._draw_path(one, most)
         at = self.at(one.place_m)
         radius = (one.uncertainty_m or 0) * self.px_per_m
@@ -211,8 +224,7 @@ class _Plan:
             tip = f"± {one.uncertainty_m:.2f} m"
             self.drawing.add(Lines([disc], one.colour, 0, opacity=0.2, tip=tip))
             self.explain((lambda at: [Circle(at, 8, "voice0", opacity=0.2)], "uncertainty"))
-        tip = "{}: x {:.2f}, y {:.2f}, z {:.2f} m".format(one.id, *one.place_m)
-        self.drawing.add(*symbols.speaker(at, one.colour, tip))
+        self.drawing.add(*symbols.speaker(at, one.colour, _place_text(one)))
         self.explain((lambda at: symbols.speaker(at, "voice0"), "speaker"))
         self._name(one, at)
 
@@ -220,7 +232,7 @@ class _Plan:
         parts = [self.trace(stretch) for stretch in one.stretches(most)]
         lines = [part if len(part) > 1 else part * 2 for part in parts]
         self.drawing.add(Lines(lines, one.colour, 4.5, opacity=0.6, tip=one.id))
-        self.explain(line_key("voice0", 3, "track"))
+        self.explain(line_key("voice0", 3, "path"))
         points = [point for part in parts for point in part]
         for point in points[:: len(points) // 40 + 1]:
             self.placer.avoid(point, 3)
@@ -254,6 +266,10 @@ class _Plan:
                 Label((start + 88, y), _weight_text(heat.high)),
             )
         return drawing
+
+
+def _place_text(one: Person) -> str:
+    return "{}: x {:.2f}, y {:.2f}, z {:.2f} m".format(one.id, *one.place_m)
 
 
 def _weight_text(weight: float) -> str:

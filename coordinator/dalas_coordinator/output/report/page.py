@@ -11,7 +11,7 @@ import jinja2
 from markupsafe import Markup
 
 from dalas_coordinator.matching import RADIUS_M
-from dalas_coordinator.output.report import timelines
+from dalas_coordinator.output.report import costs, timelines
 from dalas_coordinator.output.report.axes import time_text
 from dalas_coordinator.output.report.drawing import shortened
 from dalas_coordinator.output.report.figures import Draw, Figures
@@ -74,6 +74,7 @@ def prepare() -> jinja2.Template:
     environment.filters["shortened"] = shortened
     environment.globals.update(
         size=size_text,
+        psi_bytes=costs.psi_bytes,
         light=LIGHT,
         dark=DARK,
         fonts=Markup(FONTS),

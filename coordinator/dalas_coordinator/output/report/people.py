@@ -1,18 +1,18 @@
-"""Speakers, tracks and true people in the one form that figures draw."""
+"""Speakers, tracks, noises and true people in the one form that figures draw."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import PurePath
 
 import numpy as np
 
 from dalas_coordinator.matching import RADIUS_M, Presence, errors_m, match_people, positions_at
 from dalas_coordinator.output.report.palette import voice_colour
-from dalas_coordinator.output.result_files import path_of
-from dalas_coordinator.results import Outcome, Result, Speaker, Turns
-from dalas_coordinator.tracking.results import Tracks
+from dalas_coordinator.output.result_files import UNASSIGNED_NAME
+from dalas_coordinator.results import Candidate, Outcome, Result, Speaker, Tracks, Turns
 from dalas_dsp.arrays import Floats
 from dalas_dsp.signals import Signal
 from dalas_protocol.geometry import Point
@@ -40,6 +40,10 @@ class Person:
         return self.path[-1, 1:] if self.position is None else np.array(self.position)
 
     @property
+    def moves(self) -> bool:
+        return len(self.path) > 1
+
+    @property
     def presence(self) -> Presence:
         return Presence(self.path, np.reshape(self.turns_s or (), (-1, 2)))
 
@@ -53,6 +57,9 @@ class Person:
 
     def stretches(self, most: int) -> list[Floats]:
         """The path between its pauses, thinned to about `most` points in all."""
+        if not self.moves and self.turns_s:
+            turns_s = self.turns_s[:: 2 * len(self.turns_s) // most + 1]
+            return [np.column_stack([turn, self.at(np.array(turn))]) for turn in turns_s]
         runs = np.cumsum(np.diff(self.path[:, 0], prepend=self.path[0, 0]) > _PAUSE_S)
         kept = np.unique(np.linspace(0, len(runs) - 1, most).round().astype(int))
         return np.split(self.path[kept], np.flatnonzero(np.diff(runs[kept])) + 1)
@@ -60,11 +67,14 @@ class Person:
 
 @dataclass(frozen=True)
 class Cast:
-    """Who was found, and who was really there, if that is known."""
+    """Who was found, what else was heard, and who was really there, if that is known."""
 
     found: tuple[Person, ...] = ()
     truth: tuple[Person, ...] | None = None
     tracked: bool = False
+    noises: tuple[Person, ...] = ()
+    candidates: tuple[Candidate, ...] = ()
+    unassigned: Person | None = None  # It has times and perhaps a voice, but no place.
 
     @cached_property
     def matches(self) -> dict[Person, tuple[Person, float]]:
@@ -85,6 +95,7 @@ class Cast:
 def cast_of(outcome: Outcome | None, truth: Sequence[Person] | None = None) -> Cast:
     """The truth is cut to the outcome's span, and whoever is silent throughout it is left out."""
     found: list[Person] = []
+    noises = outcome.noises if isinstance(outcome, Result | Tracks) else ()
     if isinstance(outcome, Tracks):
         found = [Person(t.id, t.path, t.turns_s, ambiguous=t.ambiguous) for t in outcome.tracks]
     elif isinstance(outcome, Result):
@@ -95,6 +106,12 @@ def cast_of(outcome: Outcome | None, truth: Sequence[Person] | None = None) -> C
         tuple(replace(one, colour=voice_colour(index)) for index, one in enumerate(found)),
         None if truth is None else tuple(truth),
         tracked=isinstance(outcome, Tracks),
+        noises=tuple(
+            Person(n.id, still(n.position), n.times_s, None, "", n.uncertainty_m, colour="muted")
+            for n in noises
+        ),
+        candidates=outcome.candidates if isinstance(outcome, Result) else (),
+        unassigned=_unassigned(outcome) if isinstance(outcome, Result) else None,
     )
 
 
@@ -102,8 +119,15 @@ def still(position: Sequence[float]) -> Floats:
     return np.array([[0.0, *position]])
 
 
+def _unassigned(result: Result) -> Person | None:
+    name, speech = PurePath(UNASSIGNED_NAME).stem, result.unassigned
+    if not (speech.times_s or speech.voice):
+        return None
+    return Person(name, np.zeros((0, 4)), speech.times_s, speech.voice, colour="degraded")
+
+
 def _person(s: Speaker) -> Person:
-    path = still(s.position) if (own := path_of(s)) is None else own
+    path = s.path if s.moves and len(s.path) else still(s.position)
     return Person(
         s.id, path, s.turns_s, s.voice, s.node, s.uncertainty_m, s.ambiguous, position=s.position
     )

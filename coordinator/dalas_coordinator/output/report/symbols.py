@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from itertools import pairwise
 
-from dalas_coordinator.output.report.drawing import XY, Circle, Lines, Mark
+from dalas_coordinator.output.report.drawing import XY, Circle, Label, Lines, Mark
 
 SPEAKER_PX = 8
 
@@ -36,6 +36,16 @@ def speaker(at: XY, colour: str, tip: str = "") -> list[Mark]:
         Circle(at, SPEAKER_PX, None, "paper", 4.5, opacity=0.8),
         Circle(at, SPEAKER_PX, None, colour, 2.5, tip=tip),
     ]
+
+
+def noise(at: XY, tip: str = "") -> list[Mark]:
+    x, y = at
+    diamond = [(x - 7, y), (x, y - 7), (x + 7, y), (x, y + 7), (x - 7, y)]
+    return [Lines([diamond], "paper", 4, opacity=0.8), Lines([diamond], "muted", 2, tip=tip)]
+
+
+def candidate(at: XY, tip: str = "") -> list[Mark]:
+    return [Circle(at, SPEAKER_PX, "paper", "faint", 1.5, tip=tip), Label(at, "?", anchor="middle")]
 
 
 def chevron(start: XY, stop: XY, size: float = 4) -> list[XY]:

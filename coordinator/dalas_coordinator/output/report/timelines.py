@@ -43,17 +43,23 @@ _MOST_POINTS = 3000  # Of all paths in one panel.
 
 
 def who_spoke_when(cast: Cast, span_s: Span, width: float) -> Drawing:
-    """A lane for each person found, with their true turns below; then those who were missed."""
+    """A lane for each person found, with their true turns below.
+
+    Then come those who were missed, the noises, and the speech that is nobody's.
+    """
     lanes: list[tuple[Person | None, Person | None]] = [
         (one, cast.matches[one][0] if one in cast.matches else None) for one in cast.found
     ]
     lanes += [(None, true) for true in cast.missed if true.turns_s]
+    lanes += [(one, None) for one in (*cast.noises, cast.unassigned) if one]
     bottom = _LANE_PX * max(len(lanes), 1)
     drawing, time = _timeline("Who spoke when", span_s, width, bottom)
     drawing.add(Lines([[(x, 0), (x, bottom)] for x, _ in time_ticks(time)], "rule"))
     for index, (one, true) in enumerate(lanes):
         top = index * _LANE_PX + 4
-        name = (one.id, one.colour) if one else ("missed", "muted")
+        name = ("missed", "muted")
+        if one:
+            name = "?" if one is cast.unassigned else one.id, one.colour
         drawing.add(Label((LEFT_PX - 7, top + 7), *name, anchor="end", bold=bool(one)))
         if one:
             drawing.add(Lines(_bars(one.turns_s, time, top, top + 14), one.colour, 0, tip=one.id))
@@ -63,7 +69,11 @@ def who_spoke_when(cast: Cast, span_s: Span, width: float) -> Drawing:
     keys = []
     if any(true and true.turns_s for _, true in lanes):
         keys.append(line_key("ink", 2.5, "true turns"))
-    if any(_crowded(one.turns_s, time) for one in cast.found):
+    if cast.noises:
+        keys.append(line_key(cast.noises[0].colour, 6, "noise"))
+    if cast.unassigned:
+        keys.append(line_key(cast.unassigned.colour, 6, "unassigned speech"))
+    if any(one and _crowded(one.turns_s, time) for one, _ in lanes):
         keys.append(line_key("voice0", 6, "height is the share of time spoken"))
     legend(drawing, keys, LEFT_PX)
     return drawing

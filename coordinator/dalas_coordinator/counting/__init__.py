@@ -1,1 +1,0 @@
-"""The robust preset's decisions: clocks, who is a speaker, where, and when."""

@@ -1,0 +1,191 @@
+"""The whole estimator on a recording: who spoke, when and where, and what else made sound."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+
+import numpy as np
+
+from dalas_coordinator.cluster.session import Session
+from dalas_coordinator.results import Candidate, Noise, Speaker, Turns
+from dalas_coordinator.scene import remarks
+from dalas_coordinator.scene.births import still, summits
+from dalas_coordinator.scene.findings import layout_laxity, path_rows, psi_map, where
+from dalas_coordinator.scene.fitting import Fix
+from dalas_coordinator.scene.people import Person
+from dalas_coordinator.scene.pipeline import Heard, Pipeline, sections
+from dalas_coordinator.scene.places import Place, Sighting, places_of
+from dalas_coordinator.scene.roles import Roles, as_many_as, needed_proof, roles_of
+from dalas_coordinator.scene.smoothing import joined, smoothed
+from dalas_coordinator.scene.source import Source
+from dalas_coordinator.scene.turns import turns_s, united, within
+from dalas_dsp.arrays import Floats
+from dalas_dsp.onsets import FRAME_S
+from dalas_protocol.geometry import Point
+from dalas_protocol.messages.estimator import Changes
+from dalas_protocol.settings import MAX_SPEAKERS
+
+_GUESS_M = 0.5  # The least uncertainty of a speaker who did not stand out.
+_APART_M = 0.4  # A guess keeps this far from everyone who was found.
+_MOST_NOISES = 16
+_DOUBTFUL = 0.5  # A candidate with this share of the proof that is needed is worth a mention.
+_HARMONICS = 1.5  # A node hears about this many harmonic onsets in a frame that is barely speech.
+_TURN_MARGIN_S = 0.3  # Voices are separated this far beyond their turns.
+
+
+@dataclass(frozen=True)
+class Census:
+    """`sources` holds each speaker's, and `noise_sources` each noise's."""
+
+    speakers: list[Speaker]
+    psi: Floats
+    log_likelihood: Floats
+    sources: list[list[Source]] = field(default_factory=list)
+    noises: list[Noise] = field(default_factory=list)
+    noise_sources: list[Source] = field(default_factory=list)
+    candidates: list[Candidate] = field(default_factory=list)
+    unassigned_s: Turns = ()
+    wirings: list[Changes] = field(default_factory=list)  # For each baseline.
+
+
+def take_census(session: Session) -> Census:
+    pipeline, span_s = Pipeline(session), session.span_s
+    parts, wirings = _first_pass(session, pipeline)
+    remarks.on_wiring(session, pipeline.layout, wirings, pipeline.calibration.scrambled)
+    heard = [source for part in parts for source in part.sources]
+
+    needed = needed_proof(span_s[1] - span_s[0], len(pipeline.layout))
+    found = roles_of(places_of(heard, pipeline.layout), needed)
+    roles, proven = _as_asked(session, pipeline, found), list(chain(*found.speakers))
+    candidates = _candidates(roles.rejected, needed)
+    weakest = min((person.standing for person in proven), default=np.inf) / needed
+    remarks.on_count(session, len(proven), candidates, weakest)
+
+    people, noises = list(chain(*roles.speakers)), roles.noises[:_MOST_NOISES]
+    source_of, log_likelihood = _followed(session, pipeline, people + noises, len(people))
+    laxity = layout_laxity(heard, pipeline.given)
+    fixes = {p: where(p, source, pipeline.space, laxity) for p, source in source_of.items()}
+    sources = [[source_of[person] for person in group] for group in roles.speakers]
+    speakers = [
+        _speaker(group, own, fixes[group[0]], span_s, guessed=group[0] not in proven)
+        for group, own in zip(roles.speakers, sources, strict=True)
+    ]
+    refused = [
+        s for person in proven + found.rejected if person not in people for s in person.sources
+    ]
+    harmonics = np.concatenate([part.harmonics for part in parts])
+    return Census(
+        speakers=speakers,
+        psi=psi_map(list(source_of.values()), session.grid),
+        log_likelihood=log_likelihood,
+        sources=sources,
+        noises=[_noise(f"x{n}", fixes[each], source_of[each]) for n, each in enumerate(noises, 1)],
+        noise_sources=[source_of[noise] for noise in noises],
+        candidates=candidates,
+        unassigned_s=_unassigned_s(harmonics, speakers, refused, span_s),
+        wirings=wirings,
+    )
+
+
+def _first_pass(session: Session, pipeline: Pipeline) -> tuple[list[Heard], list[Changes]]:
+    """Every section, heard again where what came later shows a fault; and the final wiring."""
+    parts: list[Heard] = []
+    for frames in sections(session.span_s):
+        if parts:
+            done_s, end_s = frames.start * FRAME_S, session.span_s[1]
+            session.plan.progress(f"locating, {done_s:.0f} of {end_s:.0f} s")
+        parts.append(pipeline.step(frames))
+    wirings = pipeline.calibration.smoothed()
+    return [pipeline.revised(part, wirings) for part in parts], wirings
+
+
+def _candidates(rejected: Sequence[Person], needed: float) -> list[Candidate]:
+    return [
+        Candidate(_point(person.sources[0].positions_m[0]), person.standing / needed)
+        for person in rejected[:MAX_SPEAKERS]
+        if person.standing >= _DOUBTFUL * needed
+    ]
+
+
+def _noise(noise_id: str, fix: Fix, source: Source) -> Noise:
+    return Noise(noise_id, _point(fix.position_m), fix.uncertainty_m, source.turns_s)
+
+
+def _as_asked(session: Session, pipeline: Pipeline, roles: Roles) -> Roles:
+    """As many speakers as the user said. Where too few were heard, the rest are guesses."""
+    wanted = session.settings.speakers
+    if wanted == "auto":
+        return as_many_as(roles, min(len(roles.speakers), MAX_SPEAKERS))
+    space, known = (
+        pipeline.space,
+        [p for g in roles.speakers for p in g] + roles.noises + roles.rejected,
+    )
+    taken_m, guesses = [place.centre_m for person in known for place in person.places], []
+    for cell in summits(pipeline.leftover, space, wanted + len(taken_m)):
+        if all(np.linalg.norm(space.points_m[cell, :2] - each) > _APART_M for each in taken_m):
+            source = still(space, space.points_m[cell], pipeline.ring.frames, next(pipeline.ids))
+            guesses.append(Person.at(Place(Sighting.of(source, pipeline.layout))))
+    return as_many_as(replace(roles, rejected=roles.rejected + guesses), wanted)
+
+
+def _followed(
+    session: Session, pipeline: Pipeline, everyone: Sequence[Person], people: int
+) -> tuple[dict[Person, Source], Floats]:
+    """Each one's source after the smoothing pass, and the network's log-likelihood by hop.
+
+    The first `people` of them get at least one turn.
+    """
+    size, span_s = len(session.nodes), session.span_s
+    trace = np.zeros((session.settings.laps + 1) * size)
+    sources = [joined(person.sources, next(pipeline.ids)) for person in everyone]
+    walkers = {source.id for source, person in zip(sources, everyone, strict=True) if person.walks}
+    source_of = {}
+    for index, source in enumerate(
+        smoothed(pipeline, sections(span_s), sources, walkers, trace) if sources else ()
+    ):
+        own_s = turns_s(source.lead, source.frames.start, span_s, some=index < people)
+        source_of[everyone[index]] = replace(source, turns_s=own_s)
+    # Each node's latest term stands in for it until its next turn, as in the M-step.
+    return source_of, np.convolve(trace, np.ones(size), "valid")
+
+
+def _speaker(
+    people: Sequence[Person],
+    sources: Sequence[Source],
+    fix: Fix,
+    span_s: tuple[float, float],
+    *,
+    guessed: bool,
+) -> Speaker:
+    turns = united(turn for source in sources for turn in source.turns_s)
+    moves = len(people) > 1 or people[0].moves
+    path = path_rows(sources, turns, span_s)
+    if not moves:
+        path[:, 1:] = fix.position_m
+    uncertainty_m = max(fix.uncertainty_m, _GUESS_M * guessed)
+    return Speaker(
+        _point(fix.position_m), uncertainty_m, fix.ambiguous, turns, path=path, moves=moves
+    )
+
+
+def _unassigned_s(
+    harmonics: Floats,
+    speakers: Sequence[Speaker],
+    refused: Sequence[Source],
+    span_s: tuple[float, float],
+) -> Turns:
+    """When the nodes heard a voice while nobody had a turn, or a refused source spoke."""
+    first = next(sections(span_s)).start
+    taken_s = united(
+        ((a - _TURN_MARGIN_S, b + _TURN_MARGIN_S) for s in speakers for a, b in s.turns_s), 0
+    )
+    free = ~within(taken_s, (first + np.arange(len(harmonics))) * FRAME_S)
+    own_s = (turn for s in refused for turn in turns_s(s.lead, s.frames.start, span_s))
+    return united([*turns_s(harmonics * free / _HARMONICS - 1, first, span_s), *own_s])
+
+
+def _point(position_m: Floats) -> Point:
+    x, y, z = position_m.tolist()
+    return x, y, z

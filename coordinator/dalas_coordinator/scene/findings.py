@@ -1,0 +1,112 @@
+"""Turns the estimator's sources into what a result says of them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from dalas_coordinator.results import Turns
+from dalas_coordinator.scene.fitting import USUAL_LAXITY, Fix, fix, laxity_of
+from dalas_coordinator.scene.layout import Layout
+from dalas_coordinator.scene.people import Person
+from dalas_coordinator.scene.places import Place
+from dalas_coordinator.scene.smoothing import PATH_PAUSE_S
+from dalas_coordinator.scene.source import Source
+from dalas_coordinator.scene.space import SourceSpace
+from dalas_coordinator.scene.turns import united, within
+from dalas_dsp.arrays import Floats
+from dalas_dsp.onsets import FRAME_S
+from dalas_protocol.geometry import Grid
+from dalas_protocol.messages.estimator import BLOCK_FRAMES
+
+_ROW_S = BLOCK_FRAMES * FRAME_S
+_PATH_MARGIN_S = 0.25  # Speech begins and ends more softly than it can be located.
+_WALK_ERROR_M = 0.1  # A walker is located from a syllable or two at a time.
+_MEDIAN_ERROR = 0.3  # Of a walker's spread: missed words move their median by about this much.
+_MAP_BLUR_M = 0.1
+
+
+def pooled_signature(place: Place) -> tuple[Floats, Floats, Floats]:
+    """A place's TDOAs (baseline,), their variances and its position, over all its sections."""
+    rows = [(s.source, s.proof + 1e-6) for s in place.sightings if not s.source.moving]
+    rows = rows or [(s.source, s.proof + 1e-6) for s in place.sightings]
+    tdoas_m, variances_m2, positions_m = (
+        np.concatenate([getattr(source, name) for source, _ in rows])
+        for name in ("tdoas_m", "variances_m2", "positions_m")
+    )
+    shares = np.concatenate([np.full(len(s.knots), proof / len(s.knots)) for s, proof in rows])
+    weights = shares[:, None] * np.where(np.isfinite(variances_m2), 1, 1e-9)
+    weights /= weights.sum(axis=0)
+    mean_m = (weights * tdoas_m).sum(axis=0)
+    # A room bends a TDOA in the same way each time, so more sections do not make it surer.
+    variance_m2 = 1 / ((weights / variances_m2).sum(axis=0) + 1e-9)
+    variance_m2 += (weights**2 * (tdoas_m - mean_m) ** 2).sum(axis=0)
+    return (
+        mean_m,
+        np.where(variance_m2 < 1, variance_m2, np.inf),
+        shares @ positions_m / shares.sum(),
+    )
+
+
+def layout_laxity(sources: Sequence[Source], layout: Layout) -> float:
+    """How carelessly a layout was measured, by the residuals of the sources that keep still."""
+    rows = [np.hstack([s.tdoas_m, s.variances_m2, s.positions_m]) for s in sources if not s.moving]
+    table = np.reshape(rows, (len(rows), 2 * len(layout) + 3))
+    tdoas_m, variances_m2, starts_m = np.split(table, [len(layout), 2 * len(layout)], axis=1)
+    laxity = laxity_of(tdoas_m, variances_m2, starts_m, layout)
+    return USUAL_LAXITY if laxity is None else max(laxity, 1)
+
+
+def where(person: Person, source: Source, space: SourceSpace, laxity: float) -> Fix:
+    """A sitter's main seat, by one fit to all that they said there, or a walker's median place."""
+    seat = fix(*pooled_signature(person.places[0]), space, laxity)
+    if not person.walks:
+        return seat
+    frames = np.array(source.frames)
+    points_m = source.positions_at(frames[within(source.turns_s, frames * FRAME_S)])
+    if not len(points_m):
+        return seat
+    spread_m = math.sqrt(points_m[:, :2].var(axis=0).sum())
+    uncertainty_m = math.hypot(seat.uncertainty_m, _WALK_ERROR_M, _MEDIAN_ERROR * spread_m)
+    return Fix(np.median(points_m, axis=0), uncertainty_m, seat.ambiguous)
+
+
+def path_rows(sources: Sequence[Source], turns_s: Turns, span_s: tuple[float, float]) -> Floats:
+    """Rows of t, x, y, z during and just round the turns, and through short pauses.
+
+    Where a speaker has several sources, the one that leads most in the turn is followed.
+    """
+    spans_s = united(
+        ((a - _PATH_MARGIN_S, b + _PATH_MARGIN_S) for a, b in turns_s),
+        PATH_PAUSE_S - 2 * _PATH_MARGIN_S,
+    )
+    times_s = np.arange(span_s[0] + min(_ROW_S, span_s[1] - span_s[0]) / 2, span_s[1], _ROW_S)
+    times_s = times_s[within(spans_s, times_s)]
+    frames = times_s / FRAME_S
+    points_m = sources[0].positions_at(frames)
+    free = ~within(sources[0].turns_s, times_s)
+    for source in sources[1:]:
+        own = free & within(source.turns_s, times_s)
+        points_m[own], free = source.positions_at(frames[own]), free & ~own
+    return np.column_stack([times_s, points_m])
+
+
+def psi_map(sources: Sequence[Source], grid: Grid) -> Floats:
+    """(x, y): ψ summed over time at the place of each frame's source. It adds up to 1, or is 0."""
+    x_m, y_m = grid.axes_m
+    blur_m, total = max(_MAP_BLUR_M, grid.cell_m / 2), np.zeros(grid.shape)
+    for source in sources:
+        frames = np.array(source.frames)
+        weights = source.psi * within(source.turns_s, frames * FRAME_S)
+        points_m = source.positions_at(frames[weights > 0])[:, :2]
+        spots_m, which = np.unique(
+            np.round(points_m / (blur_m / 4)) * (blur_m / 4), axis=0, return_inverse=True
+        )
+        across, along = (
+            np.exp(-0.5 * ((axis_m - own[:, None]) / blur_m) ** 2)
+            for axis_m, own in zip((x_m, y_m), spots_m.T, strict=True)
+        )
+        total += (across.T * np.bincount(which.ravel(), weights[weights > 0])) @ along
+    return np.asarray(total / (total.sum() or 1))

@@ -1,0 +1,135 @@
+"""Gathers the sections' sources into places: a seat, a keyboard, or one stretch of a walk."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from dalas_coordinator.scene.deaths import proof, wins
+from dalas_coordinator.scene.fitting import covariances_m2
+from dalas_coordinator.scene.layout import Layout
+from dalas_coordinator.scene.source import Source
+from dalas_coordinator.scene.traits import speech_score
+from dalas_dsp.arrays import Floats
+
+SWAY_M = 0.09  # How far a seated person's mouth strays from its mean, along each axis.
+
+STRIDING_M = 0.16  # A source that strays further than this within a section is walking.
+_SAME_SIGMAS = 3.6  # Sources closer than this are at one place. Seats are some 6 apart.
+_MOUTHS_M = 0.2  # Two mouths are no closer than this.
+_DISTINCT_SIGMAS = 3.0  # Two places are not distinct within this many of their errors.
+_MOMENT_FRAMES = 16  # Sources that both win within half a second sound at once,
+_MOMENT_WINS = 1.5  # by at least this many standard errors each.
+_AT_ONCE = 0.5  # Two sources cannot be one if the weaker wins this share amid the stronger's.
+_CLEAR_PROOF = 25.0  # With this much proof, the kind of a source is known.
+_CLEAR_SCORE = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    """A section's source, with its mean place on the floor plan and how sure that is."""
+
+    source: Source
+    proof: float
+    centre_m: Floats
+    covariance_m2: Floats
+    stray_m: float  # How far it moved, as rms distance from its mean.
+
+    @classmethod
+    def of(cls, source: Source, layout: Layout) -> Sighting:
+        weights, points_m = wins(source) + 1e-6, source.positions_at(np.array(source.frames))
+        stray_m = layout.stray_m(points_m, weights) if source.moving else 0.0
+        spread_m2 = np.cov(points_m[:, :2].T, aweights=weights, ddof=0)
+        errors_m2 = covariances_m2(
+            source.tdoas_m, source.variances_m2, source.positions_m, layout, 1
+        )
+        error_m2 = errors_m2[np.trace(errors_m2, axis1=1, axis2=2).argmin()]
+        centre_m = weights @ points_m[:, :2] / weights.sum()
+        return cls(source, proof(source), centre_m, error_m2 + spread_m2, stray_m)
+
+    @cached_property
+    def moments(self) -> dict[int, float]:
+        """What the source wins in each half second in which it sounds."""
+        moments = np.array(self.source.frames) // _MOMENT_FRAMES
+        totals = np.bincount(moments - moments[0], wins(self.source))
+        return {
+            int(moments[0] + at): totals[at]
+            for at in np.flatnonzero(totals > min(_MOMENT_WINS, totals.max() / 2))
+        }
+
+
+class Place:
+    """Sightings that are one thing's, since they are close. The strongest is first."""
+
+    def __init__(self, first: Sighting) -> None:
+        self.sightings, self.proof = [first], first.proof
+        self.centre_m, self.covariance_m2 = first.centre_m, first.covariance_m2
+        self.moments, self.traits = dict(first.moments), first.source.traits
+        self.walking, self._score = first.stray_m > STRIDING_M, speech_score([first.source])
+
+    @property
+    def sources(self) -> list[Source]:
+        return [sighting.source for sighting in self.sightings]
+
+    def take(self, other: Place) -> None:
+        share = other.proof / (self.proof + other.proof + 1e-9)
+        self.centre_m = self.centre_m + share * (other.centre_m - self.centre_m)
+        self.covariance_m2 = self.covariance_m2 + share * (other.covariance_m2 - self.covariance_m2)
+        self._score += share * (other._score - self._score)
+        self.sightings += other.sightings
+        self.proof += other.proof
+        self.traits = self.traits + other.traits
+        for moment, won in other.moments.items():
+            self.moments[moment] = self.moments.get(moment, 0) + won
+
+    def sigmas_to(self, other: Place) -> float:
+        """The Mahalanobis distance to a weaker place; infinite if the two cannot be one."""
+        gap_m = other.centre_m - self.centre_m
+        if self.walking or other.walking or math.hypot(*gap_m) > max(self._reach_m, other._reach_m):
+            return math.inf
+        if self.at_once(other) or (math.hypot(*gap_m) > _MOUTHS_M and self._other_kind(other)):
+            return math.inf
+        covariance_m2 = self.covariance_m2 + other.covariance_m2 + 2 * SWAY_M**2 * np.eye(2)
+        return math.sqrt(gap_m @ np.linalg.solve(covariance_m2, gap_m))
+
+    @property
+    def _reach_m(self) -> float:
+        return _SAME_SIGMAS * math.sqrt(2 * (self.covariance_m2.trace() + SWAY_M**2))
+
+    def at_once(self, other: Place) -> bool:
+        """Does a weaker place mostly sound along with this one, and too far off to be one mouth?"""
+        gap_m = other.centre_m - self.centre_m
+        errors_m2 = _DISTINCT_SIGMAS**2 * (self.covariance_m2 + other.covariance_m2)
+        if gap_m @ np.linalg.solve(errors_m2 + _MOUTHS_M**2 * np.eye(2), gap_m) < 1:
+            return False
+        amid = (won for at, won in other.moments.items() if _amid(at, self.moments))
+        return sum(amid) > _AT_ONCE * sum(other.moments.values())
+
+    def _other_kind(self, other: Place) -> bool:
+        low, high = sorted([self._score, other._score])
+        return other.proof > _CLEAR_PROOF and low < -_CLEAR_SCORE and high > _CLEAR_SCORE
+
+
+def _amid(moment: int, moments: Collection[int]) -> bool:
+    """Is it one of the moments, or in a short pause between them?"""
+    before, after = (any(moment + way * step in moments for step in (1, 2)) for way in (-1, 1))
+    return moment in moments or (before and after)
+
+
+def places_of(sources: Sequence[Source], layout: Layout) -> list[Place]:
+    """Leader clustering, strongest first. A second round joins places whose means have met."""
+    places = [Place(Sighting.of(source, layout)) for source in sources]
+    for _ in range(2):
+        walks, kept = [place for place in places if place.walking], list[Place]()
+        for place in sorted((p for p in places if not p.walking), key=lambda p: -p.proof):
+            sigmas = [each.sigmas_to(place) for each in kept]
+            if sigmas and min(sigmas) < _SAME_SIGMAS:
+                kept[int(np.argmin(sigmas))].take(place)
+            else:
+                kept.append(place)
+        places = kept + walks
+    return sorted(places, key=lambda place: -place.proof)

@@ -1,0 +1,160 @@
+"""The nodes as the estimator sees them: they fit ψ to sources, and say what is left over."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from dalas_coordinator.cluster.exchange import NodesLost
+from dalas_coordinator.cluster.session import Session
+from dalas_coordinator.scene.layout import Layout
+from dalas_coordinator.scene.source import Source
+from dalas_dsp.arrays import Bools, Floats
+from dalas_dsp.baseline import COARSE_LAGS, at_every_lag, lag_reach
+from dalas_dsp.onsets import FRAME_S
+from dalas_protocol.messages.estimator import (
+    BLOCK_CURVE_STEP,
+    BLOCK_FRAMES,
+    EVIDENCE_STEP,
+    NEARNESS_STEP,
+    POOLED_CURVE_STEP,
+    TDOA_STEP_M,
+    TRAITS,
+    Attend,
+    Changes,
+    Correlate,
+    Curves,
+    Describe,
+    Fit,
+    Hypothesis,
+    PsiCode,
+    Section,
+    Weights,
+    Wiring,
+    split_description,
+    wiring_at,
+)
+from dalas_protocol.messages.ring import Stepped
+
+_TRAIT_STEP = 0.02
+_LEAST_PRESENT = 0.4  # Evidence is made up for absent nodes, down to this share of the nearness.
+
+
+def hypotheses(
+    sources: Sequence[Source], layout: Layout, frames: range, node_ids: Sequence[str]
+) -> dict[str, list[Hypothesis]]:
+    """Each of these nodes' part of the sources' signatures, for a section."""
+    parts: dict[str, list[Hypothesis]] = {node_id: [] for node_id in node_ids}
+    for source in sources:
+        nearness = layout.nearness(source.positions_m) * (len(layout) ** 0.5 / NEARNESS_STEP)
+        knots, tdoas, near = (
+            np.rint(values).astype(int).T.tolist()
+            for values in (source.knots - frames.start, source.tdoas_m / TDOA_STEP_M, nearness)
+        )
+        first, stop = (
+            max(end - frames.start, 0) for end in (source.frames.start, source.frames.stop)
+        )
+        for node_id, own in parts.items():
+            rows = layout.baselines_of[node_id]
+            own.append(Hypothesis(source.id, first, stop, knots, tdoas[rows], near[rows]))
+    return parts
+
+
+class Ring:
+    """Works on one section at a time, which `attend` sets."""
+
+    def __init__(self, session: Session, layout: Layout) -> None:
+        self._session, self._layout, self._fits = session, layout, itertools.count()
+        self._code = PsiCode(session.settings.psi_bits, len(session.nodes))
+        self.frames = range(0)
+        self._present: Bools = np.zeros((0, len(layout)), bool)  # (frame, baseline)
+
+    def attend(self, frames: range, wirings: Sequence[Changes]) -> None:
+        """`wirings` has an entry for each baseline."""
+        session, numbers = self._session, np.array(frames)
+        self.frames = frames
+        self._present = np.transpose([wiring_at(each, numbers) != Wiring.UNFIT for each in wirings])
+        for node_id, rows in self._layout.baselines_of.items():
+            edges_s = np.ravel(session.recorded_spans_s(node_id))
+            self._present[np.searchsorted(edges_s, numbers * FRAME_S) % 2 == 0, rows] = False
+            section = Section(frames.start, len(frames), list(wirings[rows]))
+            session.exchange.tell(node_id, Attend(section))
+
+    def fit(
+        self, sources: Sequence[Source], trace: Floats | None = None, *, warm: bool = False
+    ) -> list[Source]:
+        """Send ψ round the ring, and return the sources with their new ψ and evidence.
+
+        Each node's log-likelihood at each hop is added to `trace` (hop,), if that is given.
+        A `warm` fit starts near its end, and takes a lap less.
+        """
+        session, frames, number = self._session, self.frames, next(self._fits)
+        psi = np.reshape([s.during(s.psi, frames) for s in sources], (len(sources), len(frames)))
+        start, laps = self._code.packed(psi), session.settings.laps - warm
+        parts = hypotheses(sources, self._layout, frames, list(self._layout.baselines_of))
+        for place, (node_id, part) in enumerate(parts.items()):
+            message = Fit(number, part, None if place else start, trace is not None, laps)
+            session.exchange.tell(node_id, message)
+        result = self._result(number, psi.shape, trace)
+        fitted = []
+        for source, weights, total in zip(sources, *result, strict=True):
+            own = slice(source.frames.start - frames.start, source.frames.stop - frames.start)
+            near = self._layout.nearness(source.positions_m).mean(axis=0) ** 2
+            present = np.maximum(self._present[own] @ near / near.sum(), _LEAST_PRESENT)
+            evidence = np.divide(total[own], np.sqrt(present * len(self._layout)), dtype=np.float32)
+            fitted.append(replace(source, psi=weights[own], evidence=evidence))
+        return fitted
+
+    def residual_curves(self) -> Floats:
+        """GCC-PHAT (block, baseline, coarse lag) of what the last fit leaves unexplained."""
+        blocks = -(-len(self.frames) // BLOCK_FRAMES)
+        return self._curves(Correlate(None), blocks) * np.float32(BLOCK_CURVE_STEP)
+
+    def own_curves(self, sources: Sequence[Source]) -> list[Floats]:
+        """For each of these sources of the last fit, its own GCC-PHAT (knot, baseline, lag)."""
+        stops = np.cumsum([len(source.knots) for source in sources])
+        curves = self._curves(Correlate([source.id for source in sources]), stops[-1])
+        return np.split(at_every_lag(curves * np.float32(POOLED_CURVE_STEP)), stops[:-1])
+
+    def describe(self, sources: Sequence[Source]) -> tuple[list[Source], Floats]:
+        """The last fit's sources with their traits, and a node's harmonic onsets in each frame."""
+        total = self._session.sum(Describe(step=_TRAIT_STEP))
+        if total.shape != (len(sources) * TRAITS + len(self.frames),):
+            raise NodesLost({self._session.nodes[-1].id: "sent traits that are not of this round"})
+        traits, harmonics = split_description(total / len(self._session.nodes), len(sources))
+        return [replace(s, traits=own) for s, own in zip(sources, traits, strict=True)], harmonics
+
+    def _result(
+        self, number: int, shape: tuple[int, ...], trace: Floats | None
+    ) -> tuple[Floats, Floats]:
+        result, steps = None, 0 if trace is None else len(trace)
+        while result is None or steps:
+            sender, message = self._session.exchange.expect(Weights, Stepped)
+            if isinstance(message, Stepped) and trace is not None and message.hop < len(trace):
+                trace[message.hop] += message.log_likelihood
+                steps -= 1
+            elif (
+                isinstance(message, Weights)
+                and message.evidence is not None
+                and (message.fit, message.psi.shape, message.evidence.shape)
+                == (number, shape, shape)
+            ):
+                result = self._code.unpacked(message.psi), message.evidence * EVIDENCE_STEP
+            else:
+                raise NodesLost({sender: "sent a ψ or a hop that is not of this round"})
+        return result
+
+    def _curves(self, request: Correlate, rows: int) -> Floats:
+        reaches = [lag_reach(each) // COARSE_LAGS for each in self._layout.spacings_m]
+        middle = max(reaches)
+        curves = np.zeros((rows, len(reaches), 2 * middle + 1), np.float32)
+        for node_id, reply in self._session.ask_all(request, Curves).items():
+            own = range(len(reaches))[self._layout.baselines_of[node_id]]
+            if [each.shape for each in reply.values] != [(rows, 2 * reaches[b] + 1) for b in own]:
+                raise NodesLost({node_id: "sent correlations that are not of this round"})
+            for baseline, values in zip(own, reply.values, strict=True):
+                curves[:, baseline, middle - reaches[baseline] :][:, : values.shape[1]] = values
+        return curves

@@ -1,0 +1,69 @@
+"""Decides what each place is: a person's, a noise, or too doubtful to count."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dalas_coordinator.scene.association import likeliest_pair, people_of
+from dalas_coordinator.scene.people import Person
+from dalas_coordinator.scene.places import Place
+from dalas_coordinator.scene.traits import speech_score
+
+_SCORE_NOISE = 12.0  # The error of a speech score, times the root of its proof.
+_NEEDED = 1.5  # The proof that a speaker needs in a recording of
+_SHORT_S = 4.0  # this length, where one syllable may be all that they get to themselves.
+_BAR_POWER = 1.2  # In a longer one, echoes and chance gather proof too, so the bar rises,
+_MEETING_PROOF, _MEETING_S = 62.0, 90.0  # up to what one clear second of speech proves,
+_LONG_POWER = 0.15  # and from there only as the best of ever more echoes does.
+_MANY_BASELINES = 10  # Fewer tell an echo from a voice less well, and need more in proportion,
+_MOST_DOUBT = 1.5  # up to this factor.
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Each speaker is one person, unless a given count has made one of several."""
+
+    speakers: list[list[Person]]
+    noises: list[Person]
+    rejected: list[Person]  # Like speech, but with too little proof. The likeliest is first.
+
+
+def needed_proof(duration_s: float, baselines: int) -> float:
+    few = min(max(_MANY_BASELINES / baselines, 1), _MOST_DOUBT)
+    short = few * _NEEDED * max(duration_s / _SHORT_S, 1) ** _BAR_POWER
+    return float(min(short, _MEETING_PROOF * (duration_s / _MEETING_S) ** _LONG_POWER))
+
+
+def roles_of(places: Sequence[Place], needed: float) -> Roles:
+    """A place that is plainly no speech joins nobody. The rest are judged as whole people."""
+    plain = [place for place in places if _plainly_noise(place, needed)]
+    everyone = people_of([place for place in places if place not in plain])
+    people = [person for person in everyone if person.speech_score > 0]
+    noises = [Person.at(place) for place in plain] + [p for p in everyone if p not in people]
+    return Roles(
+        [[person] for person in people if person.standing >= needed],
+        sorted(
+            (noise for noise in noises if noise.proof >= needed), key=lambda noise: -noise.proof
+        ),
+        [person for person in people if person.standing < needed],
+    )
+
+
+def _plainly_noise(place: Place, needed: float) -> bool:
+    """A place that could stand alone is judged alone. A fainter one may be a voice's consonants."""
+    doubt = _SCORE_NOISE / math.sqrt(place.proof + 1) if place.proof < needed else 0
+    return speech_score(place.sources) < -doubt
+
+
+def as_many_as(roles: Roles, count: int) -> Roles:
+    """Join the likeliest pairs until `count` are left, or make up for too few with the rejected."""
+    missing = max(count - len(roles.speakers), 0)
+    groups = {Person.of(group): group for group in roles.speakers}
+    while len(groups) > max(count, 1):
+        pair = likeliest_pair(list(groups))[1]
+        both = [person for each in pair for person in groups.pop(each)]
+        groups[Person.of(pair)] = sorted(both, key=lambda person: -person.proof)
+    speakers = [*groups.values(), *([person] for person in roles.rejected[:missing])]
+    return Roles(speakers[:count], roles.noises, roles.rejected[missing:])

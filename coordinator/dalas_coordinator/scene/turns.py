@@ -1,0 +1,53 @@
+"""Who spoke when, read off a source's lead."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from dalas_coordinator.results import Turns
+from dalas_dsp.arrays import Bools, Floats, Ints
+from dalas_dsp.onsets import FRAME_S
+
+PAUSE_S = 0.5  # A shorter silence does not end a turn.
+USUAL_ECHO = 0.3  # Counting allows for the worst echoes; turns need only allow for the usual.
+
+_FAINT = -0.25  # Standard errors: the least lead of a frame of speech.
+_TURN_PROOF = 3.5  # By how much a turn's leads must exceed that, in all.
+_BEFORE_S, _AFTER_S = 0.15, 0.22  # Onsets miss a soft start, and do not show a sound's end.
+
+
+def runs(active: Bools, longest_pause_s: float) -> Ints:
+    """(run, 2): the first and last index of each run of frames, joined across short pauses."""
+    frames = np.flatnonzero(active)
+    breaks = np.flatnonzero(np.diff(frames) * FRAME_S >= longest_pause_s)
+    return np.column_stack(
+        [np.append(frames[:1], frames[breaks + 1]), np.append(frames[breaks], frames[-1:])]
+    )
+
+
+def turns_s(lead: Floats, first: int, span_s: tuple[float, float], *, some: bool = False) -> Turns:
+    """The turns in `lead` (frame,), which starts at frame `first`. With `some`, at least one."""
+    excess = lead - min(_FAINT, lead.max() - 1e-6 if some else _FAINT)
+    found = runs(excess > 0, PAUSE_S + _BEFORE_S + _AFTER_S)
+    totals = np.cumsum(np.append(0, np.maximum(excess, 0)), dtype=float)
+    proofs = totals[found[:, 1] + 1] - totals[found[:, 0]]
+    kept = found[proofs >= min(_TURN_PROOF, proofs.max() if some else _TURN_PROOF)]
+    times_s = np.clip((first + kept) * FRAME_S + [-_BEFORE_S, _AFTER_S], *span_s)
+    return tuple((start_s, stop_s) for start_s, stop_s in times_s.tolist())
+
+
+def united(spans_s: Iterable[tuple[float, float]], pause_s: float = PAUSE_S) -> Turns:
+    """The same times, in order, with overlaps and shorter pauses closed."""
+    merged: list[tuple[float, float]] = []
+    for start_s, stop_s in sorted(spans_s):
+        if merged and start_s - merged[-1][1] < pause_s:
+            start_s, stop_s = merged[-1][0], max(stop_s, merged.pop()[1])
+        merged.append((start_s, stop_s))
+    return tuple(merged)
+
+
+def within(spans_s: Turns, times_s: Floats) -> Bools:
+    """Which times fall in these spans, which must be in order and apart."""
+    return np.asarray(np.searchsorted(np.ravel(spans_s), times_s, side="right") % 2 == 1)

@@ -1,1 +1,0 @@
-"""Following moving speakers from the nodes' delays."""

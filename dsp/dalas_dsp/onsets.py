@@ -1,0 +1,157 @@
+"""The estimator's features: the phase between two microphones in bins where a sound starts.
+
+The start of a sound arrives before its echoes do, and a steady noise has no starts. The phase is
+kept as a unit phasor, which the DALAS paper calls the pair-wise relative phase ratio (PRP).
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from dalas_dsp.arrays import Complexes, Floats, Ints
+from dalas_dsp.signals import Signal
+from dalas_dsp.stft import Stft, Window
+from dalas_dsp.synchronisation import ENVELOPE_S
+
+FRAME_S = 0.032  # Frame n of a timeline is centred on n * FRAME_S.
+CACHE_BYTES = 60 << 20  # About an hour. Later blocks are computed each time they are needed.
+
+_RATE_HZ = 16_000
+_HOP = 128
+_HOPS = round(FRAME_S * _RATE_HZ / _HOP)  # Spectra in a frame.
+_BLOCK_FRAMES = 512
+_LEVELS = 127 // _HOPS  # A frame's sums are kept in one byte each.
+
+_RISE_DB = (1.5, 12.0)  # A bin's weight goes from 0 to 1 as it rises this far over its past.
+_PAST_S = 0.02
+_GROUP_HOPS = 16  # Power is averaged over 128 ms before the steady level is sought,
+_STEADY_GROUPS = 12  # and is steady if it lasts 1.5 s.
+_QUIET = 2.5  # Averages up to this many times the steady level are the noise's own.
+_STEADY_MARGIN = (0.7, 7.0)  # Times that level, for noise of coherence 0 and 1.
+_LEAKAGE = 1e-6  # Of a spectrum's mean power: what the window leaks into an empty band.
+_TINY = np.float32(1e-20)
+
+
+class Onsets:
+    """For each (frame, bin) of a recording: the sum of weighted PRPs, and that of the weights.
+
+    `signal` has two channels at 16 kHz. `size` and `window` are the STFT's, and `band` its bins.
+    """
+
+    def __init__(self, signal: Signal, size: int, window: Window, band: slice) -> None:
+        self._signal, self._band, self._stft = signal, band, Stft(size, _HOP, window)
+        self.frequencies_hz = self._stft.frequencies_hz(_RATE_HZ)[self._band]
+        self.frame_count = signal.length // (_HOP * _HOPS) + 1
+        self._cache: dict[int, Ints] = {}
+        self._cached_blocks = CACHE_BYTES // (3 * _BLOCK_FRAMES * len(self.frequencies_hz))
+        self._envelopes: dict[int, Floats] = {}
+
+    def read(self, frames: Ints) -> tuple[Complexes, Floats]:
+        """PRPs and weights (frame, bin) at rising frame numbers; zero outside the recording."""
+        phasors = np.zeros((len(frames), len(self.frequencies_hz)), np.complex64)
+        weights = np.zeros(phasors.shape, np.float32)
+        inside = frames[(frames >= 0) & (frames < self.frame_count)]
+        for index in np.unique(inside // _BLOCK_FRAMES).tolist():
+            first, block = index * _BLOCK_FRAMES, self._block(index)
+            rows = slice(*np.searchsorted(frames, [first, first + block.shape[1]]))
+            phasors.real[rows], phasors.imag[rows], weights[rows] = block[:, frames[rows] - first]
+        phasors *= np.float32(1 / _LEVELS)
+        weights *= np.float32(1 / _LEVELS)
+        return phasors, weights
+
+    def envelope(self) -> Floats:
+        """The mean weight of all bins at each `ENVELOPE_S`."""
+        blocks = range(math.ceil(self.frame_count / _BLOCK_FRAMES))
+        for index in blocks:
+            if index not in self._envelopes:
+                self._block(index)
+        return np.concatenate([self._envelopes[index] for index in blocks])
+
+    def _block(self, index: int) -> Ints:
+        """Int8 (real, imaginary or weight; frame; bin)."""
+        if index in self._cache:
+            return self._cache[index]
+        first, stop = index * _BLOCK_FRAMES, min((index + 1) * _BLOCK_FRAMES, self.frame_count)
+        parts = self._weighted_prps(first * _HOPS - _HOPS // 2, stop * _HOPS - _HOPS // 2)
+        per_point = round(ENVELOPE_S * _RATE_HZ / _HOP)
+        levels = np.roll(parts[2].mean(axis=1), -per_point // 2)
+        self._envelopes[index] = levels.reshape(-1, per_point).mean(axis=1)
+        sums = parts.reshape(3, stop - first, _HOPS, -1).sum(axis=2)
+        block: Ints = np.rint(sums * _LEVELS).astype(np.int8)
+        if len(self._cache) < self._cached_blocks:
+            self._cache[index] = block
+        return block
+
+    def _weighted_prps(self, first: int, stop: int) -> Floats:
+        """(real, imaginary or weight; spectrum; bin). Spectra must lie wholly on the recording."""
+        parts = np.zeros((3, stop - first, len(self.frequencies_hz)), np.float32)
+        edge, margin = math.ceil(self._stft.size / 2 / _HOP), _STEADY_GROUPS * _GROUP_HOPS
+        low, high = (
+            max(first - margin, edge),
+            min(stop + margin, self._signal.length // _HOP - edge),
+        )
+        if min(high, stop) - max(low, first) < 1 or high - low < _GROUP_HOPS:
+            return parts
+        spectra = self._stft.frames(self._signal, low, high)[..., self._band]
+        sizes = np.abs(spectra)
+        scale = 1 / (sizes.max() or np.float32(1))
+        sizes *= scale
+        power = sizes[0] ** 2 + sizes[1] ** 2 + _TINY
+        expected = _recent_past(power, max(self._stft.size // 2 // _HOP, 1))
+        cross = spectra[1] * scale * (spectra[0].conj() * scale)
+        expected += _steady_noise(power, cross)
+        expected += _LEAKAGE * power.mean(axis=1, keepdims=True)
+        kept = slice(max(first - low, 0), stop - low)
+        product = sizes[0, kept] * sizes[1, kept] + _TINY
+        weights = _onset_weights(power[kept], expected[kept], product)
+        gains = weights / product  # (1) divides the cross-spectrum by its size.
+        rows = parts[:, max(low - first, 0) : high - first]
+        rows[0], rows[1], rows[2] = cross.real[kept] * gains, cross.imag[kept] * gains, weights
+        return parts
+
+
+def _onset_weights(power: Floats, expected: Floats, product: Floats) -> Floats:
+    """How far each bin rises, less where the two levels differ, as they do among echoes."""
+    low_db, high_db = _RISE_DB
+    rise = (10 * np.log10(power / expected) - low_db) / (high_db - low_db)
+    return np.asarray(np.clip(rise, 0, 1) * np.minimum(2 * product / power, 1) ** 2)
+
+
+def _recent_past(power: Floats, lag: int) -> Floats:
+    """An exponential average of the spectra that ended before each one's middle."""
+    keep = math.exp(-_HOP / _RATE_HZ / _PAST_S)
+    # The recording may start in the middle of a sound, which is no onset.
+    past = np.concatenate([np.tile(power[:8].max(axis=0), (7 + lag, 1)), power[:-lag]])
+    for shift in (1, 2, 4):  # Eight taps.
+        past = past[shift:] + keep**shift * past[:-shift]
+    return np.asarray(past * ((1 - keep) / (1 - keep**8)))
+
+
+def _steady_noise(power: Floats, cross: Complexes) -> Floats:
+    """The power that steady noise may reach. A fan has a direction: its flicker must not pass."""
+    groups = len(power) // _GROUP_HOPS
+    powers, crosses = (
+        x[: groups * _GROUP_HOPS].reshape(groups, _GROUP_HOPS, -1).mean(axis=1)
+        for x in (power, cross)
+    )
+    levels = _steady_levels(powers)
+    quiet = powers <= _QUIET * levels[:-1]
+    coherence = 2 * np.abs((crosses * quiet).sum(axis=0)) / (powers * quiet).sum(axis=0)
+    low, high = _STEADY_MARGIN
+    return np.repeat(levels * (low + (high - low) * coherence**2), _GROUP_HOPS, axis=0)[
+        : len(power)
+    ]
+
+
+def _steady_levels(powers: Floats) -> Floats:
+    """(group + 1, bin): the highest level that holds throughout some stretch round each group."""
+    groups = len(powers)
+    width = min(_STEADY_GROUPS, groups)
+    held = np.minimum.reduce([powers[i : i + groups - width + 1] for i in range(width)])
+    # One more group on each side, for a noise that starts or stops within one.
+    levels = np.zeros((groups + 2, powers.shape[1]), np.float32)
+    for shift in range(width + 2):
+        np.maximum(levels[shift : shift + len(held)], held, out=levels[shift : shift + len(held)])
+    return levels[1:]

@@ -1,0 +1,106 @@
+"""A node's steps in the estimator: the incremental EM on ψ(source, frame), and its statistics."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from dalas_dsp.arrays import Floats, narrowest
+from dalas_node.context import Context, Output, handles, term_of
+from dalas_node.incremental import Share
+from dalas_node.listener import Listener
+from dalas_node.traits import describe
+from dalas_protocol.messages.base import ProtocolError
+from dalas_protocol.messages.estimator import (
+    BLOCK_CURVE_STEP,
+    EVIDENCE_STEP,
+    FIRST_WEIGHT,
+    POOLED_CURVE_STEP,
+    Attend,
+    Correlate,
+    Curves,
+    Describe,
+    Fit,
+    PsiCode,
+    Weights,
+)
+from dalas_protocol.messages.ring import Stepped
+
+# Plain EM creeps where components overlap. Each node's term overshoots by this factor, and the
+# others' older terms damp it.
+_OVER_RELAXATION = 4.5
+
+
+@dataclass
+class _Ring:
+    """A fit and its first ψ come over different links, so either may be first."""
+
+    fit: Fit | None = None
+    next_hop: int = 0
+    waiting: Weights | None = None
+
+
+@handles(Attend)
+def attend(context: Context, message: Attend) -> Iterator[Output]:
+    context.keep(Share(context.keep(Listener(context, message.section)).psi))
+    return iter(())
+
+
+@handles(Fit)
+def start_fit(context: Context, message: Fit) -> Iterator[Output]:
+    listener, share, ring = context.kept(Listener), context.kept(Share), context.kept(_Ring, _Ring)
+    share.added = listener.carried(share.added, message.sources, FIRST_WEIGHT / context.ring_size)
+    listener.suppose(message.sources)
+    ring.fit, ring.next_hop = message, context.place
+    if message.psi is not None:
+        ring.waiting = Weights(message.number, 0, message.psi, None)
+    return _step_when_ready(context, ring)
+
+
+@handles(Weights, from_nodes=True)
+def take_weights(context: Context, message: Weights) -> Iterator[Output]:
+    ring = context.kept(_Ring, _Ring)
+    ring.waiting = message
+    return _step_when_ready(context, ring)
+
+
+def _step_when_ready(context: Context, ring: _Ring) -> Iterator[Output]:
+    """One hop of Algorithm 1: the partial E-step, and then this node's term of ψ is replaced."""
+    if ring.fit is None or ring.waiting is None or ring.waiting.fit != ring.fit.number:
+        return
+    message, ring.waiting = ring.waiting, None
+    listener, size = context.kept(Listener), context.ring_size
+    shapes = {x.shape for x in (message.psi, message.evidence) if x is not None}
+    if message.hop != ring.next_hop or shapes != {listener.psi.shape}:
+        raise ProtocolError(f"expected ψ of shape {listener.psi.shape} for hop {ring.next_hop}")
+    code = PsiCode(context.settings.psi_bits, size)
+    psi = code.unpacked(message.psi)
+    term = (psi + _OVER_RELAXATION * listener.e_step(psi)) / size
+    onward = context.kept(Share).m_step(psi, term, lambda each: code.unpacked(code.packed(each)))
+    evidence, last_lap = None, ring.fit.laps * size
+    if message.hop >= last_lap:
+        own = np.rint(listener.evidence() / EVIDENCE_STEP).astype(np.int64)
+        evidence = narrowest(own if message.evidence is None else own + message.evidence)
+    ring.next_hop += size
+    if ring.fit.traced:
+        yield Stepped(message.hop, sum(mixture.log_likelihood for mixture in listener.mixtures))
+    result = Weights(message.fit, message.hop + 1, code.packed(onward), evidence)
+    yield result if result.hop == last_lap + size else (context.successor, result)
+
+
+@handles(Correlate)
+def correlate(context: Context, message: Correlate) -> Iterator[Output]:
+    listener = context.kept(Listener)
+    if message.ids is None:
+        curves, step = listener.residual_curves(), BLOCK_CURVE_STEP
+    else:
+        curves, step = listener.own_curves(message.ids), POOLED_CURVE_STEP
+    yield Curves([narrowest(np.rint(each / step).astype(np.int64)) for each in curves])
+
+
+@term_of(Describe)
+def description(context: Context, _: Describe) -> Floats:
+    traits, harmonics = describe(context.signal, context.kept(Listener))
+    return np.concatenate([traits.ravel(), harmonics])
