@@ -18,7 +18,7 @@ from benchmarks.meter import Cost, best_s, header, measured, program, row
 from benchmarks.peers import baseline_s
 
 SMALL = ("4 s", "3 nodes", "64 nodes", "48 kHz", "20 m room")
-LONG = ("10 min", "60 min")
+LONG = ("10 min",)
 ROOT = Path(__file__).parents[1]
 
 

@@ -14,9 +14,9 @@ from dalas_dsp.arrays import Floats
 ECHO = 0.4  # The share of a source's evidence that its echoes may give any other.
 LEAST_PROOF = 1.2  # Standard errors above chance, in all.
 
-_IMAGE = 2.0  # A source whose fit presses against a wall is likely a mirror image behind it.
+_IMAGE = 2.5  # A source whose fit presses against a wall is likely a mirror image behind it.
 _ECHO_DECAY = 0.3  # What is left of the echoes a frame later.
-_PER_CORRELATION = 1.5  # The share grows by this much if two sources' syllables coincide fully.
+_PER_CORRELATION = 2.5  # The share grows by this much if two sources' syllables coincide fully.
 _SYLLABLE_FRAMES, _PHRASE_FRAMES = 5, 31  # Changes between these two lengths are compared.
 _OPPOSED = -0.05  # Two voices' ψ correlate less than this,
 _HALF = 0.6  # if they are this alike at `_RIVAL_M`.

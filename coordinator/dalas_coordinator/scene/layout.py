@@ -20,7 +20,7 @@ _HEIGHT_SLACK_M = 0.2  # People who are said to be of one height are not.
 _TABLE_M = 0.8  # Things clatter at about this height above the floor.
 _CRITICAL_DISTANCE_M = 1.2  # About where, in a room, echoes become as loud as the direct sound.
 _FAR_M = 3.0  # A baseline that senses a move less than it would from this range says little of it.
-_HEAD_M = 0.05  # No mouth is closer than this to a wall.
+_HEAD_M = 0.15  # A mouth is seldom closer than this to a wall.
 _EQUALS = 3  # So many of the nearest nodes count alike: no node can vouch for a source alone.
 _LINE_WIDTH_M = 0.02  # Microphones this close to a line are on it, for all that a tape can tell.
 

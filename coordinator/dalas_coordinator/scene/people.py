@@ -169,13 +169,17 @@ class Person:
         """For each place, the strongest one at its seat; and the cost of the misplaced ones."""
         centres_m = np.array([place.centre_m for place in self.places[:_MAIN_PLACES]])
         seats, cost = np.arange(len(self.places)), 0.0
+        counts = np.bincount(self.visits[:, _PLACE].astype(int), self.visits[:, _TRUST], len(seats))
         for index, place in enumerate(self.places[1:], start=1):
             doubt = 1 if place.walking else math.exp(-place.proof / _SURE_PROOF)
             variance_m2 = 2 * SWAY_M**2 + doubt * _MISPLACED_M**2
             stronger = seats[: min(index, _MAIN_PLACES)]
             slips = ((centres_m[stronger] - place.centre_m) ** 2).sum(axis=1) / (2 * variance_m2)
             if slips.min() < _MOST_SLIP_COST:
-                seats[index], cost = stronger[slips.argmin()], cost + slips.min()
+                seats[index], cost = (
+                    stronger[slips.argmin()],
+                    cost + slips.min() * max(counts[index], 1),
+                )
             elif index >= _MAIN_PLACES and (seats[:index] > 0).mean() > 0.5:
                 break  # This is no sitter.
         return seats, cost
