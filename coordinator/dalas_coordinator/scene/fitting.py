@@ -108,7 +108,8 @@ def fix(
 ) -> Fix:
     """The position of one signature (baseline,), with all the places that sound much the same."""
     layout, signature = space.layout, (tdoas_m[None], variances_m2[None] + _ECHO_BIAS_M**2)
-    position_m = fitted_m(*signature, start_m[None], layout, laxity)
+    # A high laxity may come from echoes, which must still count as outliers in the fit.
+    position_m = fitted_m(*signature, start_m[None], layout, min(laxity, USUAL_LAXITY))
     fit = _Equations(*signature, position_m, layout, laxity)
     slope = np.median(np.linalg.norm(fit.jacobians[0], axis=1))
     near_m2 = np.trace(covariances_m2(*signature, position_m, layout, laxity)[0])
