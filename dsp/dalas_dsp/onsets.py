@@ -7,10 +7,11 @@ kept as a unit phasor, which the DALAS paper calls the pair-wise relative phase 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
-from dalas_dsp.arrays import Complexes, Floats, Ints
+from dalas_dsp.arrays import Complexes, Floats, Ints, Numbers
 from dalas_dsp.envelopes import ENVELOPE_S
 from dalas_dsp.signals import Signal
 from dalas_dsp.stft import Stft, Window
@@ -18,12 +19,12 @@ from dalas_dsp.stft import Stft, Window
 FRAME_S = 0.032  # Frame n of a timeline is centred on n * FRAME_S.
 FRAME_SAMPLES = 512
 CACHE_BYTES = 60 << 20  # About an hour. Later blocks are computed each time they are needed.
+HOP = 128
+HOPS = FRAME_SAMPLES // HOP  # Spectra in a frame.
 
 _RATE_HZ = 16_000
-_HOP = 128
-_HOPS = FRAME_SAMPLES // _HOP  # Spectra in a frame.
 _BLOCK_FRAMES = 512
-_LEVELS = 127 // _HOPS  # A frame's sums are kept in one byte each.
+_LEVELS = 127 // HOPS  # A frame's sums are kept in one byte each.
 
 _RISE_DB = (1.5, 12.0)  # A bin's weight goes from 0 to 1 as it rises this far over its past.
 _PAST_S = 0.02
@@ -42,9 +43,9 @@ class Onsets:
     """
 
     def __init__(self, signal: Signal, size: int, window: Window, band: slice) -> None:
-        self._signal, self._band, self._stft = signal, band, Stft(size, _HOP, window)
+        self._signal, self._band, self._stft = signal, band, Stft(size, HOP, window)
         self.frequencies_hz = self._stft.frequencies_hz(_RATE_HZ)[self._band]
-        self.frame_count = signal.length // (_HOP * _HOPS) + 1
+        self.frame_count = signal.length // (HOP * HOPS) + 1
         self._cache: dict[int, Ints] = {}
         self._cached_blocks = CACHE_BYTES // (3 * _BLOCK_FRAMES * len(self.frequencies_hz))
         self._envelopes: dict[int, Floats] = {}
@@ -78,11 +79,11 @@ class Onsets:
         if index in self._cache:
             return self._cache[index]
         first, stop = index * _BLOCK_FRAMES, min((index + 1) * _BLOCK_FRAMES, self.frame_count)
-        parts = self._weighted_prps(first * _HOPS - _HOPS // 2, stop * _HOPS - _HOPS // 2)
-        per_point = round(ENVELOPE_S * _RATE_HZ / _HOP)
+        parts = self._weighted_prps(first * HOPS - HOPS // 2, stop * HOPS - HOPS // 2)
+        per_point = round(ENVELOPE_S * _RATE_HZ / HOP)
         levels = np.roll(parts[2].mean(axis=1), -per_point // 2)
         self._envelopes[index] = levels.reshape(-1, per_point).mean(axis=1)
-        sums = parts.reshape(3, stop - first, _HOPS, -1).sum(axis=2)
+        sums = parts.reshape(3, stop - first, HOPS, -1).sum(axis=2)
         block: Ints = np.rint(sums * _LEVELS).astype(np.int8)
         if len(self._cache) < self._cached_blocks:
             self._cache[index] = block
@@ -91,29 +92,38 @@ class Onsets:
     def _weighted_prps(self, first: int, stop: int) -> Floats:
         """(real, imaginary or weight; spectrum; bin). Spectra must lie wholly on the recording."""
         parts = np.zeros((3, stop - first, len(self.frequencies_hz)), np.float32)
-        edge, margin = math.ceil(self._stft.size / 2 / _HOP), _STEADY_GROUPS * _GROUP_HOPS
+        edge, margin = math.ceil(self._stft.size / 2 / HOP), _STEADY_GROUPS * _GROUP_HOPS
         low, high = (
             max(first - margin, edge),
-            min(stop + margin, self._signal.length // _HOP - edge),
+            min(stop + margin, self._signal.length // HOP - edge),
         )
         if min(high, stop) - max(low, first) < 1 or high - low < _GROUP_HOPS:
             return parts
         spectra = self._stft.frames(self._signal, low, high)[..., self._band]
-        sizes = np.abs(spectra)
-        scale = 1 / (sizes.max() or np.float32(1))
-        sizes *= scale
-        power = sizes[0] ** 2 + sizes[1] ** 2 + _TINY
-        expected = _recent_past(power, max(self._stft.size // 2 // _HOP, 1))
-        cross = spectra[1] * scale * (spectra[0].conj() * scale)
-        expected += _steady_noise(power, cross)
-        expected += _LEAKAGE * power.mean(axis=1, keepdims=True)
-        kept = slice(max(first - low, 0), stop - low)
-        product = sizes[0, kept] * sizes[1, kept] + _TINY
-        weights = _onset_weights(power[kept], expected[kept], product)
-        gains = weights / product  # (1) divides the cross-spectrum by its size.
+        spectra = spectra * (1 / (np.abs(spectra).max() or np.float32(1)))
         rows = parts[:, max(low - first, 0) : high - first]
-        rows[0], rows[1], rows[2] = cross.real[kept] * gains, cross.imag[kept] * gains, weights
+        kept = slice(max(first - low, 0), stop - low)
+        rows[0], rows[1], rows[2] = weighted_prps(spectra, self._stft, kept, _noise_throughout)
         return parts
+
+
+def weighted_prps(
+    spectra: Complexes, stft: Stft, kept: slice, noise: Callable[[Floats, Complexes], Floats]
+) -> tuple[Floats, Floats, Floats]:
+    """The real and imaginary parts and the weights (spectrum, bin) of the `kept` spectra.
+
+    `spectra` are (2, spectrum, bin). `noise` gives the steady noise's power from their own power
+    and their cross-spectrum.
+    """
+    sizes = np.abs(spectra)
+    power, cross = sizes[0] ** 2 + sizes[1] ** 2 + _TINY, spectra[1] * spectra[0].conj()
+    expected = _recent_past(power, max(stft.size // 2 // HOP, 1))
+    expected += noise(power, cross)
+    expected += _LEAKAGE * power.mean(axis=1, keepdims=True)
+    product = sizes[0, kept] * sizes[1, kept] + _TINY
+    weights = _onset_weights(power[kept], expected[kept], product)
+    gains = weights / product  # (1) divides the cross-spectrum by its size.
+    return cross.real[kept] * gains, cross.imag[kept] * gains, weights
 
 
 def unpacked(levels: Ints) -> tuple[Complexes, Floats]:
@@ -132,7 +142,7 @@ def _onset_weights(power: Floats, expected: Floats, product: Floats) -> Floats:
 
 def _recent_past(power: Floats, lag: int) -> Floats:
     """An exponential average of the spectra that ended before each one's middle."""
-    keep = math.exp(-_HOP / _RATE_HZ / _PAST_S)
+    keep = math.exp(-HOP / _RATE_HZ / _PAST_S)
     # The recording may start in the middle of a sound, which is no onset.
     past = np.concatenate([np.tile(power[:8].max(axis=0), (7 + lag, 1)), power[:-lag]])
     for shift in (1, 2, 4):  # Eight taps.
@@ -140,20 +150,27 @@ def _recent_past(power: Floats, lag: int) -> Floats:
     return np.asarray(past * ((1 - keep) / (1 - keep**8)))
 
 
-def _steady_noise(power: Floats, cross: Complexes) -> Floats:
-    """The power that steady noise may reach. A fan has a direction: its flicker must not pass."""
-    groups = len(power) // _GROUP_HOPS
-    powers, crosses = (
-        x[: groups * _GROUP_HOPS].reshape(groups, _GROUP_HOPS, -1).mean(axis=1)
-        for x in (power, cross)
-    )
+def _noise_throughout(power: Floats, cross: Complexes) -> Floats:
+    levels = steady_noise(grouped(power), grouped(cross))
+    return np.repeat(levels, _GROUP_HOPS, axis=0)[: len(power)]
+
+
+def grouped(values: Numbers) -> Numbers:
+    """Means (group, bin) of (spectrum, bin). What fills no group is left out."""
+    groups = len(values) // _GROUP_HOPS
+    return np.asarray(values[: groups * _GROUP_HOPS].reshape(groups, _GROUP_HOPS, -1).mean(axis=1))
+
+
+def steady_noise(powers: Floats, crosses: Complexes) -> Floats:
+    """The power that steady noise may reach in each group, and in the one that comes next.
+
+    A fan has a direction, so its flicker must not pass.
+    """
     levels = _steady_levels(powers)
     quiet = powers <= _QUIET * levels[:-1]
     coherence = 2 * np.abs((crosses * quiet).sum(axis=0)) / (powers * quiet).sum(axis=0)
     low, high = _STEADY_MARGIN
-    return np.repeat(levels * (low + (high - low) * coherence**2), _GROUP_HOPS, axis=0)[
-        : len(power)
-    ]
+    return np.asarray(levels * (low + (high - low) * coherence**2))
 
 
 def _steady_levels(powers: Floats) -> Floats:

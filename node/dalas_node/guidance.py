@@ -10,7 +10,7 @@ from dalas_dsp.arrays import Floats
 from dalas_dsp.onsets import FRAME_S
 from dalas_dsp.spectral import smoothed
 from dalas_node.context import Context
-from dalas_node.listener import Listener
+from dalas_node.listener import SectionListener
 from dalas_node.separation.spectra import FREQUENCIES_HZ, Timeline
 from dalas_node.separation.talkers import Talkers
 from dalas_protocol.messages.estimator import TDOA_STEP_M, PsiCode
@@ -55,7 +55,7 @@ def _owned(context: Context, guide: Guide, psi: Floats) -> tuple[Floats, Floats]
     """(bin, source, frame): the onsets round about that are each source's; and the bins, in Hz."""
     if not context.array.baselines or not guide.sources:
         return np.zeros((1, *psi.shape), np.float32), np.zeros(1)
-    listener = Listener(context, guide.section)
+    listener = SectionListener(context, guide.section)
     listener.suppose(guide.sources)
     for _ in range(_E_STEPS):
         listener.e_step(psi)

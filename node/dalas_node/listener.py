@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from dalas_dsp.arrays import Floats, Ints
+from dalas_dsp.arrays import Complexes, Floats, Ints
 from dalas_dsp.baseline import shared_baseline
 from dalas_dsp.onsets import FRAME_S, Onsets, unpacked
 from dalas_dsp.source_mixture import SourceMixture, observations
@@ -25,10 +26,15 @@ from dalas_protocol.messages.estimator import (
     Wiring,
     wiring_at,
 )
+from dalas_protocol.settings import Settings
 
 _GAIN_POWER = 0.6  # Onsets saturate, so a source's share of them falls more slowly than its power.
 _LINEAR_UP_TO = 2.0  # Standard errors. One baseline's evidence grows only slowly beyond this.
 _FULL_WEIGHT = 0.35  # From this value of ψ on, a frame is of full use to its source.
+# Plain EM creeps where components overlap. Each node's term overshoots by this factor, and the
+# others' older terms damp it.
+_OVER_RELAXATION = 4.5
+_FEWEST_STEPS = 3  # In a lap. On a shorter ring each node takes several, or ψ would overshoot.
 
 
 def onsets_of(context: Context) -> list[Onsets]:
@@ -42,53 +48,30 @@ def onsets_of(context: Context) -> list[Onsets]:
     )
 
 
+def mixture_of(
+    settings: Settings, spacing_m: float, hz: Floats, phasors: Complexes, weights: Floats
+) -> SourceMixture:
+    """A baseline's mixture over its onsets (frame, bin), whose bins lie at `hz`."""
+    wavenumbers = tuple(2 * np.pi * hz / settings.sound_speed)
+    return SourceMixture(shared_baseline(spacing_m, wavenumbers, settings.blur_m), phasors, weights)
+
+
 class Listener:
-    """Arrays run (baseline, source, frame), over the frames of the section."""
+    """A mixture for each baseline, over some frames. Arrays run (baseline, source, frame).
 
-    def __init__(self, context: Context, section: Section, *, bridges: bool = False) -> None:
-        """With `bridges`, the section's baselines beyond the node's own are to its lenders."""
-        spacings_m, settings = context.array.spacings_m, context.settings
-        frames = section.first + np.arange(section.frames)
-        self.local_frames: Ints = np.rint(
-            context.clock.to_local(frames * FRAME_S) / FRAME_S
-        ).astype(np.int64)
-        self._own = onsets_of(context)
-        heard = [
-            (onsets.frequencies_hz, onsets.levels(self.local_frames), spacing_m)
-            for onsets, spacing_m in zip(self._own, spacings_m, strict=False)
-        ]
-        if bridges and len(section.wirings) > len(heard):
-            lent = context.kept(Bridges, lambda: Bridges(settings))
-            levels = lent.levels(range(frames[0], frames[-1] + 1), context.kept(Neighbours))
-            heard += [(lent.frequencies_hz, each, BRIDGE_M) for each in levels]
-        if len(section.wirings) < len(heard) or (bridges and len(section.wirings) > len(heard)):
-            raise ProtocolError(f"expected the wiring of {len(heard)} baseline(s)")
-        self._baselines = len(section.wirings)
-        self._recorded = recorded = context.clock.recorded(frames * FRAME_S)
-        self.mixtures: list[SourceMixture] = []
-        self.frequencies_hz: list[Floats] = [hz for hz, _, _ in heard]
-        for (hz, own, spacing_m), changes in zip(heard, section.wirings, strict=False):
-            phasors, weights = unpacked(own)
-            wiring = wiring_at(changes, frames)
-            phasors.imag[(wiring & Wiring.SWAPPED) > 0] *= -1
-            phasors[(wiring & Wiring.REVERSED) > 0] *= -1
-            weights[~recorded | (wiring == Wiring.UNFIT)] = 0
-            wavenumbers = tuple(2 * np.pi * hz / settings.sound_speed)
-            baseline = shared_baseline(spacing_m, wavenumbers, settings.blur_m)
-            self.mixtures.append(SourceMixture(baseline, phasors, weights))
+    Sources are given for so many `baselines`, of which the mixtures may be only the first.
+    """
+
+    def __init__(self, mixtures: list[SourceMixture], frames: int, baselines: int) -> None:
+        self.mixtures, self._baselines = mixtures, baselines
         self.sources: Sequence[Hypothesis] = ()
-        self.psi: Floats = np.zeros((0, section.frames), np.float32)
-        self.nearness: Floats = np.zeros((len(heard), *self.psi.shape), np.float32)
+        self.psi: Floats = np.zeros((0, frames), np.float32)
+        self.nearness: Floats = np.zeros((len(mixtures), *self.psi.shape), np.float32)
         self._audible = self.nearness.any(axis=0)
-
-    def own_onsets(self) -> tuple[Floats, Floats]:
-        """The frequencies (bin,), and how many observations (frame, bin) its own sound holds."""
-        phasors, _ = self._own[0].read(self.local_frames)
-        return self._own[0].frequencies_hz, observations(phasors) * self._recorded[:, None]
 
     def suppose(self, sources: Sequence[Hypothesis]) -> None:
         """Replace the sources. Those with a known id keep the gains that were learnt for them."""
-        frames = np.arange(len(self.local_frames))
+        frames = np.arange(self.psi.shape[1])
         tdoas, nearness = np.zeros((2, len(self.mixtures), len(sources), len(frames)), np.float32)
         for index, source in enumerate(sources):
             if {len(source.tdoas), len(source.nearness)} != {self._baselines}:
@@ -124,6 +107,13 @@ class Listener:
             sum((m.e_step(self.psi) / len(self.mixtures) for m in self.mixtures), 0 * psi)
         )
 
+    def term(self, psi: Floats, ring_size: int) -> Floats:
+        """This node's term of ψ, after the partial E-step."""
+        steps, rise = math.ceil(_FEWEST_STEPS / ring_size), np.zeros_like(psi)
+        for _ in range(steps):
+            rise += _OVER_RELAXATION / steps * self.e_step((psi + rise / ring_size).clip(0, 1))
+        return (psi + rise) / ring_size
+
     def evidence(self) -> Floats:
         """(E9): this node's term (source, frame). Many that agree outweigh one that is sure."""
         scores = np.reshape([mixture.evidence() for mixture in self.mixtures], self.nearness.shape)
@@ -158,3 +148,42 @@ class Listener:
             mixture.own_gcc_phat(gates, pieces, own * np.float32(TDOA_STEP_M))
             for mixture, own in zip(self.mixtures, tdoas, strict=True)
         ]
+
+
+class SectionListener(Listener):
+    """Listens to one section of the node's recording."""
+
+    def __init__(self, context: Context, section: Section, *, bridges: bool = False) -> None:
+        """With `bridges`, the section's baselines beyond the node's own are to its lenders."""
+        spacings_m, settings = context.array.spacings_m, context.settings
+        frames = section.first + np.arange(section.frames)
+        self.local_frames: Ints = np.rint(
+            context.clock.to_local(frames * FRAME_S) / FRAME_S
+        ).astype(np.int64)
+        self._own = onsets_of(context)
+        heard = [
+            (onsets.frequencies_hz, onsets.levels(self.local_frames), spacing_m)
+            for onsets, spacing_m in zip(self._own, spacings_m, strict=False)
+        ]
+        if bridges and len(section.wirings) > len(heard):
+            lent = context.kept(Bridges, lambda: Bridges(settings))
+            levels = lent.levels(range(frames[0], frames[-1] + 1), context.kept(Neighbours))
+            heard += [(lent.frequencies_hz, each, BRIDGE_M) for each in levels]
+        if len(section.wirings) < len(heard) or (bridges and len(section.wirings) > len(heard)):
+            raise ProtocolError(f"expected the wiring of {len(heard)} baseline(s)")
+        self._recorded = recorded = context.clock.recorded(frames * FRAME_S)
+        self.frequencies_hz: list[Floats] = [hz for hz, _, _ in heard]
+        mixtures = []
+        for (hz, own, spacing_m), changes in zip(heard, section.wirings, strict=False):
+            phasors, weights = unpacked(own)
+            wiring = wiring_at(changes, frames)
+            phasors.imag[(wiring & Wiring.SWAPPED) > 0] *= -1
+            phasors[(wiring & Wiring.REVERSED) > 0] *= -1
+            weights[~recorded | (wiring == Wiring.UNFIT)] = 0
+            mixtures.append(mixture_of(settings, spacing_m, hz, phasors, weights))
+        super().__init__(mixtures, section.frames, len(section.wirings))
+
+    def own_onsets(self) -> tuple[Floats, Floats]:
+        """The frequencies (bin,), and how many observations (frame, bin) its own sound holds."""
+        phasors, _ = self._own[0].read(self.local_frames)
+        return self._own[0].frequencies_hz, observations(phasors) * self._recorded[:, None]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from dalas_dsp.arrays import Bools, Floats, Ints
@@ -9,21 +11,21 @@ from dalas_dsp.onsets import FRAME_S
 from dalas_dsp.signals import Signal
 from dalas_dsp.source_mixture import SourceMixture
 from dalas_dsp.voicing import MARGIN_FRAMES, PITCHES_HZ, STFT, Voicing, voicing
-from dalas_node.listener import Listener
+from dalas_node.listener import Listener, SectionListener
 from dalas_protocol.clock import RATE_HZ
 from dalas_protocol.messages.estimator import CELL_FRAMES, PITCH_BINS, Description
 
-_SPECTRA_PER_FRAME = round(FRAME_S * RATE_HZ / STFT.hop)
+SPECTRA_PER_FRAME = round(FRAME_S * RATE_HZ / STFT.hop)
 _MOST_BASELINES = 4  # On one, a noise may have the TDOA of a voice. On so many it seldom does.
 _FEW_ONSETS, _FULL_ONSETS = 2.0, 15.0  # Between these, a frame's spectral shape comes to count.
-_MEAN_FRAMES = 16  # Half a second, on the recording's own clock: longer than two syllables.
+MEAN_FRAMES = 16  # Half a second, on the recording's own clock: longer than two syllables.
 _SYLLABLE_FRAMES = 4  # After its onset, a sound is its source's for this long.
 
 
-def describe(signal: Signal, listener: Listener) -> Description:
-    """This node's term. Its textures are the mean over a few of its baselines."""
+def describe(signal: Signal, listener: SectionListener) -> Description:
+    """This node's term."""
     local, gates = listener.local_frames, listener.gates
-    first, stop = (local[[0, -1]] // _MEAN_FRAMES + [0, 1]) * _MEAN_FRAMES
+    first, stop = (local[[0, -1]] // MEAN_FRAMES + [0, 1]) * MEAN_FRAMES
     sound, rows = _voicing(signal, np.arange(first, stop)), local - first
     # A lone microphone can tell that someone speaks, even when it has nothing to compare with.
     hz, counts = listener.own_onsets()
@@ -32,13 +34,18 @@ def describe(signal: Signal, listener: Listener) -> Description:
     if not listener.mixtures:
         return Description.empty(*gates.shape)._replace(harmonics=harmonics)
 
-    step = -(-len(listener.mixtures) // _MOST_BASELINES)
-    heard = list(zip(listener.mixtures, listener.frequencies_hz, strict=True))[::step]
-    by_frame = np.mean([_textures(*each, sound, rows) for each in heard], axis=0)
-    by_frame *= (gates * listener.nearness.mean(axis=0))[..., None]
-    textures = np.add.reduceat(by_frame, np.arange(0, len(local), CELL_FRAMES), axis=1)
-    voices = _voice_sums(sound, rows // _MEAN_FRAMES, gates) * (textures.sum(axis=1)[:, :1] > 0)
+    textures = textures_of(listener, listener.frequencies_hz, sound, rows)
+    voices = voice_sums(sound, rows // MEAN_FRAMES, gates) * (textures.sum(axis=1)[:, :1] > 0)
     return Description(textures, voices, harmonics)
+
+
+def textures_of(listener: Listener, hz: Sequence[Floats], sound: Voicing, rows: Ints) -> Floats:
+    """(source, cell, texture): the mean over a few baselines, whose bins lie at `hz`."""
+    step = -(-len(listener.mixtures) // _MOST_BASELINES)
+    heard = list(zip(listener.mixtures, hz, strict=True))[::step]
+    by_frame = np.mean([_textures(*each, sound, rows) for each in heard], axis=0)
+    by_frame *= (listener.gates * listener.nearness.mean(axis=0))[..., None]
+    return np.asarray(np.add.reduceat(by_frame, np.arange(0, len(rows), CELL_FRAMES), axis=1))
 
 
 def _voicing_bins(hz: Floats, sound: Voicing) -> tuple[Ints, Bools]:
@@ -75,7 +82,7 @@ def _spectral_shapes(counts: Floats, firsts: Floats, seconds: Floats, bins: int)
     )
 
 
-def _voice_sums(sound: Voicing, cells: Ints, gates: Floats) -> Floats:
+def voice_sums(sound: Voicing, cells: Ints, gates: Floats) -> Floats:
     """(source, voice sum): the frames that each has alone, times 1, its pitch and its timbre.
 
     `cells` says which half second of `sound` each frame lies in. Only their means are used, so that
@@ -85,7 +92,7 @@ def _voice_sums(sound: Voicing, cells: Ints, gates: Floats) -> Floats:
     features = (
         np.column_stack([np.ones(len(pitches)), pitches, sound.timbre]) * sound.voiced[:, None]
     )
-    sums = features.reshape(-1, _MEAN_FRAMES, features.shape[1]).sum(axis=1)
+    sums = features.reshape(-1, MEAN_FRAMES, features.shape[1]).sum(axis=1)
     members = np.equal.outer(cells, np.arange(len(sums)))
     alone, sounding = _alone(gates) @ members, gates @ members
     weights = alone * (sounding / (sounding.sum(axis=0) + 1e-6)) ** 2
@@ -95,7 +102,7 @@ def _voice_sums(sound: Voicing, cells: Ints, gates: Floats) -> Floats:
 
 
 def _voicing(signal: Signal, frames: Ints) -> Voicing:
-    centres = frames * _SPECTRA_PER_FRAME
+    centres = frames * SPECTRA_PER_FRAME
     first = centres[0] - MARGIN_FRAMES
     spectra = STFT.frames(signal, first, centres[-1] + MARGIN_FRAMES + 1)
     return voicing((np.abs(spectra) ** 2).sum(axis=0), centres - first)

@@ -79,6 +79,7 @@ class NodeSpec:
     start_s: float = 0.0
     shape: Mics | str | None = None
     near_m: Point | None = None
+    device: str | None = None  # A sound card, in place of `audio`.
 
     def __post_init__(self) -> None:
         where = f"node {self.id!r}"

@@ -14,7 +14,6 @@ from dalas_dsp.onsets import FRAME_S, Onsets
 from dalas_dsp.source_mixture import SourceMixture
 from dalas_node import listener
 from dalas_node.em import band_bins
-from dalas_node.handlers import estimator
 from dalas_protocol.messages.estimator import (
     EVIDENCE_STEP,
     FIRST_WEIGHT,
@@ -66,7 +65,7 @@ def test_the_ring_is_the_literal_incremental_em():
     sources, trace, told = fitted_on_the_ring(network, psi_bits=32)
     nodes = [literal_node(node, told[node.id]) for node in network.nodes]
     start = np.full((2, len(FRAMES)), FIRST_WEIGHT)
-    psi, likelihoods = incremental_em(nodes, start, SETTINGS.laps, estimator._OVER_RELAXATION)
+    psi, likelihoods = incremental_em(nodes, start, SETTINGS.laps, listener._OVER_RELAXATION)
     assert np.ptp(psi, axis=1).min() > 0.3  # ψ did move, so the match means something.
     np.testing.assert_allclose([source.psi for source in sources], psi, atol=0.002)
     np.testing.assert_allclose(trace, likelihoods, atol=0.2)

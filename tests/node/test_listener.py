@@ -8,7 +8,7 @@ import pytest
 from dalas_dsp.baseline import COARSE_LAGS, LAG_M, at_every_lag
 from dalas_dsp.onsets import FRAME_S
 from dalas_dsp.signals import ArraySignal
-from dalas_node.listener import Listener
+from dalas_node.listener import SectionListener
 from dalas_node.traits import describe
 from dalas_protocol.clock import Clock
 from dalas_protocol.geometry import ArrayGeometry, distances_m
@@ -48,7 +48,7 @@ def listener(baselines=BASELINES):
         clock=Clock(),
         recording=SimpleNamespace(remember=lambda _, make: make()),
     )
-    return Listener(context, Section(0, FRAMES, [[] for _ in baselines]))
+    return SectionListener(context, Section(0, FRAMES, [[] for _ in baselines]))
 
 
 def peaks_m(curves, step_m):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -11,7 +10,7 @@ import numpy as np
 from dalas_dsp.arrays import Floats, narrowest
 from dalas_node.context import Context, Output, handles, term_of
 from dalas_node.incremental import Share
-from dalas_node.listener import Listener
+from dalas_node.listener import SectionListener
 from dalas_node.traits import describe
 from dalas_protocol.messages.base import ProtocolError
 from dalas_protocol.messages.estimator import (
@@ -29,11 +28,6 @@ from dalas_protocol.messages.estimator import (
 )
 from dalas_protocol.messages.ring import Stepped
 
-# Plain EM creeps where components overlap. Each node's term overshoots by this factor, and the
-# others' older terms damp it.
-_OVER_RELAXATION = 4.5
-_FEWEST_STEPS = 3  # In a lap. On a shorter ring each node takes several, or ψ would overshoot.
-
 
 @dataclass
 class _Ring:
@@ -46,13 +40,17 @@ class _Ring:
 
 @handles(Attend)
 def attend(context: Context, message: Attend) -> Iterator[Output]:
-    context.keep(Share(context.keep(Listener(context, message.section, bridges=True)).psi))
+    context.keep(Share(context.keep(SectionListener(context, message.section, bridges=True)).psi))
     return iter(())
 
 
 @handles(Fit)
 def start_fit(context: Context, message: Fit) -> Iterator[Output]:
-    listener, share, ring = context.kept(Listener), context.kept(Share), context.kept(_Ring, _Ring)
+    listener, share, ring = (
+        context.kept(SectionListener),
+        context.kept(Share),
+        context.kept(_Ring, _Ring),
+    )
     share.added = listener.carried(share.added, message.sources, FIRST_WEIGHT / context.ring_size)
     listener.suppose(message.sources)
     ring.fit, ring.next_hop = message, context.place
@@ -73,13 +71,13 @@ def _step_when_ready(context: Context, ring: _Ring) -> Iterator[Output]:
     if ring.fit is None or ring.waiting is None or ring.waiting.fit != ring.fit.number:
         return
     message, ring.waiting = ring.waiting, None
-    listener, size = context.kept(Listener), context.ring_size
+    listener, size = context.kept(SectionListener), context.ring_size
     shapes = {x.shape for x in (message.psi, message.evidence) if x is not None}
     if message.hop != ring.next_hop or shapes != {listener.psi.shape}:
         raise ProtocolError(f"expected ψ of shape {listener.psi.shape} for hop {ring.next_hop}")
     code = PsiCode(context.settings.psi_bits, size)
     psi = code.unpacked(message.psi)
-    term = _term(listener, psi, size)
+    term = listener.term(psi, size)
     onward = context.kept(Share).m_step(psi, term, lambda each: code.unpacked(code.packed(each)))
     evidence, last_lap = None, ring.fit.laps * size
     if message.hop >= last_lap:
@@ -92,17 +90,9 @@ def _step_when_ready(context: Context, ring: _Ring) -> Iterator[Output]:
     yield result if result.hop == last_lap + size else (context.successor, result)
 
 
-def _term(listener: Listener, psi: Floats, size: int) -> Floats:
-    """This node's term of ψ, on a ring of `size`."""
-    steps, rise = math.ceil(_FEWEST_STEPS / size), np.zeros_like(psi)
-    for _ in range(steps):
-        rise += _OVER_RELAXATION / steps * listener.e_step((psi + rise / size).clip(0, 1))
-    return (psi + rise) / size
-
-
 @handles(Correlate)
 def correlate(context: Context, message: Correlate) -> Iterator[Output]:
-    listener = context.kept(Listener)
+    listener = context.kept(SectionListener)
     if message.ids is None:
         curves, step = listener.residual_curves(), BLOCK_CURVE_STEP
     else:
@@ -112,4 +102,4 @@ def correlate(context: Context, message: Correlate) -> Iterator[Output]:
 
 @term_of(Describe)
 def description(context: Context, _: Describe) -> Floats:
-    return describe(context.signal, context.kept(Listener)).flat()
+    return describe(context.signal, context.kept(SectionListener)).flat()
