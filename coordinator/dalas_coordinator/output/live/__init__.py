@@ -1,0 +1,1 @@
+"""Views of a live stream: in a terminal, and on a page. Each shows a `Board`."""
