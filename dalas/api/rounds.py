@@ -209,7 +209,10 @@ def _with_arrays(network: Network, audio: Any, rate_hz: int | None) -> Network:
     audio = {str(key): samples for key, samples in audio.items()}
     given = {
         key: replace(
-            network.node(key), audio=ArraySignal(samples, rate_hz, f"node {key!r}"), channels=None
+            network.node(key),
+            audio=ArraySignal(samples, rate_hz, f"node {key!r}"),
+            channels=None,
+            device=None,
         )
         for key, samples in audio.items()
     }

@@ -57,6 +57,10 @@ def _opened(spec: NodeSpec, tell: Tell, head_s: float) -> _Picked:
 
 
 def _recorded(spec: NodeSpec, tell: Tell, head_s: float) -> _Picked:
+    if spec.device is not None:
+        raise InputError(
+            f"has the sound card {spec.device!r} and no recording; listen with `dalas live`"
+        )
     if spec.audio is None:
         raise InputError("has no audio")
     if isinstance(spec.audio, Signal):

@@ -31,6 +31,7 @@ _MOUTHS_M = (1.1, 1.7)  # between these heights.
 _TABLE_M = 0.78
 _WALL_SLACK_M = 0.005  # A microphone on a wall may be rounded to just outside it.
 _ADDRESS = re.compile(r"tcp://(\[[0-9a-fA-F:]+\]|[\w.-]+):(\d{1,5})", re.ASCII)
+_CARD_NUMBER = re.compile(r"[#+-]?\d{1,2}")  # Longer ones are parts of names, as in UMC1820.
 ONE_MICROPHONE = (
     "voices are told apart by the delays between microphones, so at least two are needed: "
     "add another device's recording of the same time, or record in true stereo"
@@ -65,7 +66,7 @@ class Parts(tuple[Path, ...]):
 
 @dataclass(frozen=True)
 class NodeSpec:
-    """One device, with 1 to 16 microphones on one clock. `channels` count from 1, over `audio`.
+    """One device, with 1 to 16 microphones on one clock. `channels` count from 1.
 
     `mics_m` says where they are in the room. `shape` gives them in the device's own frame, or names
     a board. With neither, nothing is known. `near_m` is roughly where a device without `mics_m` is.
@@ -89,6 +90,7 @@ class NodeSpec:
             "start_s": float(self.start_s),
             "channels": self.channels and tuple(map(int, self.channels)),
             "audio": _source(self.audio, self.id),
+            "device": None if self.device is None else str(self.device).strip(),
         }
         if not isinstance(self.shape, str):
             plain["shape"] = _mics(self.shape, f"{where}: shape")
@@ -143,6 +145,18 @@ class NodeSpec:
                 split_address(self.address)
             except InputError as error:
                 return str(error)
+        return None if self.device is None else self._device_problem(self.device)
+
+    def _device_problem(self, name: str) -> str | None:
+        listed = "a name that `dalas devices` lists"
+        if self.audio is not None:
+            return "give either device, or audio or parts"
+        if not (name and name.isprintable()):
+            return f"device = {name!r} must be {listed}"
+        if _CARD_NUMBER.fullmatch(name):
+            return f"device = {name}: give {listed}; numbers shift as cards are plugged in or used"
+        if self.start_s:
+            return "start_s is for recordings; a device is heard as it happens"
         return None
 
 

@@ -46,6 +46,7 @@ class _NodeTable(Struct):
     heading_deg: float | None = None
     audio: str | list[str] | None = None
     parts: list[str | list[str]] | None = None
+    device: str | int | None = None
     channels: tuple[int, ...] | None = None
     address: str | None = None
     start_s: float = 0.0
@@ -85,6 +86,8 @@ def _node(
     node = NodeSpec(
         str(table.id), table.mics, audio, table.channels, table.address, table.start_s, shape
     )
+    if table.device is not None:
+        node = replace(node, device=str(table.device))
     if table.heading_deg is None:
         return replace(node, near_m=table.center)
     if table.center is None or node.shape_m is None:
@@ -183,6 +186,8 @@ def network_toml(network: Network, folder: Path) -> str:
             lines += [f"parts = [{', '.join(_files(g, folder) for g in node.audio.grouped())}]"]
         elif isinstance(node.audio, tuple):
             lines += [f"audio = {_files(node.audio, folder)}"]
+        elif node.device:
+            lines += [f"device = {_text(node.device)}"]
         if node.channels:
             lines += [f"channels = {list(node.channels)}"]
         if node.address:

@@ -89,6 +89,10 @@ def test_audio_dir_replaces_the_folder(tmp_path):
         ("start_s = 2", "channels = [0, 1]", "2 different numbers, from 1"),
         ("start_s = 2", 'address = "10.0.0.5:7700"', "must look like tcp://HOST:PORT"),
         ("l.wav", r"day\new.wav", "write / in paths"),
+        ("start_s = 2", 'device = "USB"', "node 'b': give either device, or audio or parts"),
+        ('audio = ["l.wav", "r.wav"]', 'device = "USB"', "start_s is for recordings"),
+        ('audio = ["l.wav", "r.wav"]', "device = 2", "numbers shift as cards are plugged in"),
+        ('audio = ["l.wav", "r.wav"]', 'device = " "', "a name that `dalas devices` lists"),
         ("[room]", "format = 2\n[room]", "has format = 2; this release reads format 1"),
     ],
 )
@@ -129,6 +133,10 @@ def test_limits_are_refused_at_once(tmp_path):
 DEVICES = {
     "": {},
     "mics = [[1, 2, 3]]": {"mics_m": [[1, 2, 3]]},
+    """device = ' Mic "ä" (hw:1,0)'\nchannels = [3, 4]""": {
+        "device": 'Mic "ä" (hw:1,0)',
+        "channels": [3, 4],
+    },
     "center = [1, 2, 3]": {"near_m": (1, 2, 3)},
     "spacing = 0.5": {"shape": [[-0.25, 0, 0], [0.25, 0, 0]]},
     "shape = 'uma-8'\ncenter = [1, 2, 3]": {"shape": "uma-8", "near_m": (1, 2, 3)},
