@@ -23,6 +23,7 @@ _MODULES = {
     "edit": "edit",
     "transcribe": "edit",
     "check": "run",
+    "devices": "devices",
     "settings": "run",
     "simulate": "simulate",
     "score": "score",

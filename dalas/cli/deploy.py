@@ -47,6 +47,7 @@ def node(
     share: Share | None,
 ) -> None:
     """Serve one node until interrupted. It logs what it sends, and to whom."""
+    from dalas_node.live.sound_card import check_card
     from dalas_node.recorder import check_audio
     from dalas_node.server import listening_address, serve
     from dalas_protocol.keys import load_keyring
@@ -60,7 +61,7 @@ def node(
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("dalas.node").setLevel(logging.INFO)
     address = listening_address(spec, bind)
-    check_audio(spec)
+    (check_card if spec.device else check_audio)(spec)
     with contextlib.closing(ZeroMqTransport(load_keyring(keys, spec.id))) as transport:
         greeting = f"Node {spec.id} listens at {transport.bind(address)}, with --share {share}."
         with contextlib.suppress(KeyboardInterrupt):
