@@ -58,13 +58,13 @@ class Browser:
     def requests(self):
         return {event["request"]["url"] for event in self._heard("Network.requestWillBeSent")}
 
-    def open(self, path, width=1200, dark=False):
+    def open(self, where, width=1200, dark=False):
         size = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False}
         self.call("Emulation.setDeviceMetricsOverride", **size)
         theme = {"name": "prefers-color-scheme", "value": "dark" if dark else "light"}
         self.call("Emulation.setEmulatedMedia", features=[theme])
         self._events.clear()
-        self.call("Page.navigate", url=path.as_uri())
+        self.call("Page.navigate", url=where if isinstance(where, str) else where.as_uri())
         while not self._heard("Page.loadEventFired"):
             self._receive()
         self.ask("await frame(); await frame();")
