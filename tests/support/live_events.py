@@ -4,6 +4,8 @@ import math
 
 from dalas_coordinator.live.events import Frame, Health, NodeHealth, Sounding, Start
 from dalas_coordinator.output.live.board import Board
+from dalas_protocol.network import Network, NodeSpec
+from tests.support.outcomes import oval_network
 
 FRAME_S = 0.125
 
@@ -49,3 +51,10 @@ def folded(events, board=None):
     for event in events:
         board = board.after(event)
     return board
+
+
+NETWORKS = {  # By what `meeting` can know with them.
+    "position": oval_network(),
+    "bearing": Network(None, (NodeSpec("puck", shape="respeaker-usb"),)),
+    "nothing": Network(None, (NodeSpec("phone"), NodeSpec("laptop"))),
+}

@@ -5,6 +5,8 @@ A board never changes, so the stream's thread can make the next while a view's t
 
 from __future__ import annotations
 
+import math
+from itertools import zip_longest
 from typing import Literal
 
 from msgspec import Struct
@@ -26,6 +28,7 @@ from dalas_protocol.geometry import Point
 
 RECENT_S = 60.0  # Of turns.
 TRAIL_S = 8.0
+MOST_BINS = 128  # The whole stream is kept as a histogram, whose bins widen as it grows.
 PAUSE_S = 0.5  # A shorter silence does not end a turn.
 MOST_SOURCES = 64  # Beyond this, whoever has been silent longest is forgotten.
 MOST_NOTES = 20
@@ -50,6 +53,7 @@ class Source(Struct, frozen=True):
     heard_s: float  # When last.
     total_s: float  # The length of all its turns, also of those that are no longer recent.
     turns_s: Turns
+    history_s: tuple[float, ...]  # How long it was heard in each bin.
     trail: tuple[tuple[float, float, float], ...]  # Rows of (t_s, x_m, y_m).
     position: Point | None
     azimuth_deg: float | None
@@ -84,8 +88,9 @@ class Board(Struct, frozen=True):
                 note = replace(event, text=_printable(event.text))
                 return replace(self, notes=(*self.notes, note)[-MOST_NOTES:])
             case Stop():
-                sources = tuple(replace(source, sounding=False) for source in self.sources)
-                return replace(self, phase="stopped", t_s=event.t_s, sources=sources)
+                last = self.after(Frame(max(event.t_s, self.t_s)))
+                sources = tuple(replace(source, sounding=False) for source in last.sources)
+                return replace(last, phase="stopped", sources=sources)
 
     @property
     def chart(self) -> Literal["plan", "compass"] | None:
@@ -95,7 +100,8 @@ class Board(Struct, frozen=True):
         return "compass" if any(one.azimuth_deg is not None for one in self.sources) else None
 
     def _heard(self, frame: Frame) -> tuple[Source, ...]:
-        sources = {source.id: source for source in self.sources}
+        widening = round(bin_s(frame.t_s) / bin_s(self.t_s))
+        sources = {source.id: _rebinned(source, widening) for source in self.sources}
         for noise, soundings in ((False, frame.speaking), (True, frame.noises)):
             for sounding in soundings:
                 _add(sources, _source(sounding, noise, self.t_s, frame.t_s))
@@ -109,14 +115,26 @@ class Board(Struct, frozen=True):
         return _in_order(list(sources.values()))
 
 
+def bin_s(t_s: float) -> float:
+    """The width of the histograms' bins at this time: a power of two."""
+    return 2.0 ** math.ceil(math.log2(max(t_s / MOST_BINS, 1)))
+
+
+def _rebinned(source: Source, widening: int) -> Source:
+    if widening <= 1:
+        return source
+    starts = range(0, len(source.history_s), widening)
+    return replace(source, history_s=tuple(sum(source.history_s[i : i + widening]) for i in starts))
+
+
 def _source(sounding: Sounding, noise: bool, start_s: float, stop_s: float) -> Source:
     """A source that has been heard in one frame."""
     position, turns_s = sounding.position, ((start_s, stop_s),)
     trail = ((stop_s, position[0], position[1]),) if position else ()
     total_s = stop_s - start_s
-    return Source(
-        sounding.id, noise, stop_s, total_s, turns_s, trail, position, sounding.azimuth_deg
-    )
+    history_s = (0.0,) * int(start_s / bin_s(stop_s)) + (total_s,)
+    where = position, sounding.azimuth_deg
+    return Source(sounding.id, noise, stop_s, total_s, turns_s, history_s, trail, *where)
 
 
 def _add(sources: dict[str, Source], new: Source) -> None:
@@ -131,6 +149,7 @@ def _add(sources: dict[str, Source], new: Source) -> None:
         late,
         total_s=early.total_s + late.total_s + _length_s(turns_s) - _length_s(apart_s),
         turns_s=turns_s,
+        history_s=tuple(map(sum, zip_longest(early.history_s, late.history_s, fillvalue=0.0))),
         trail=tuple(sorted(early.trail + late.trail)),
         position=late.position or early.position,
         azimuth_deg=early.azimuth_deg if late.azimuth_deg is None else late.azimuth_deg,

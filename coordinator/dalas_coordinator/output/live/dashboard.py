@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import cmath
 import math
+import textwrap
 from collections import Counter
 from collections.abc import Sequence
 from itertools import zip_longest
 
+from msgspec.structs import replace
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
@@ -99,6 +101,9 @@ class Dashboard:
             names[node.id] = number + shortened(node.id, max(width // 4, 6))
         indent = max(map(cell_len, names.values()))
         named = [(_fitted(Text(names[node.id]), indent), node) for node in nodes]
+        wrapped = [line for name, node in named for line in _node_rows(name, node, width)]
+        if len(wrapped) <= rows:
+            return wrapped
         if len(nodes) <= rows:
             return [_node_row(name, node) for name, node in named]
         lines = [_node_row(name, node) for name, node in named if not _well(node)]
@@ -191,6 +196,15 @@ def _timeline(board: Board, width: int, rows: int) -> list[Text]:
         colour = _colour(source)
         lines.append(Text.assemble((label, "bold " * source.sounding + colour), (lane, colour)))
     return lines
+
+
+def _node_rows(name: Text, node: NodeHealth, width: int) -> list[Text]:
+    """A reason that does not fit in the node's row goes below it."""
+    if (row := _node_row(name, node)).cell_len <= width or not node.reason:
+        return [row]
+    indent = " " * (name.cell_len + 1)
+    below = textwrap.wrap(node.reason, width, initial_indent=indent, subsequent_indent=indent)
+    return [_node_row(name, replace(node, reason="")), *(Text(line, "dim") for line in below)]
 
 
 def _node_row(name: Text, node: NodeHealth) -> Text:

@@ -7,7 +7,6 @@ import hashlib
 from functools import partial
 from pathlib import Path
 
-import jinja2
 import msgspec
 from markupsafe import Markup
 
@@ -19,18 +18,17 @@ from dalas_coordinator.output.live.board import (
     STATUSES,
     TRAIL_S,
     Board,
+    bin_s,
 )
 from dalas_coordinator.output.report.compass import compass
 from dalas_coordinator.output.report.figures import Draw
 from dalas_coordinator.output.report.floor_plan import floor_plan
-from dalas_coordinator.output.report.palette import DARK, LIGHT, voice_colour
+from dalas_coordinator.output.report.page import figure_writer, template
+from dalas_coordinator.output.report.palette import voice_colour
 from dalas_coordinator.output.report.people import Cast
-from dalas_coordinator.output.report.svg import FONTS, SvgWriter
 from dalas_protocol.network import Network
 
 _TEMPLATES = Path(__file__).with_name("templates")
-_REPORT_TEMPLATES = Path(__file__).parents[1] / "report" / "templates"
-_WIDTHS_PX = {"wide": 570, "narrow": 358}
 _SCRIPT = (_TEMPLATES / "live.js").read_text("utf-8")
 _DIGEST = base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()
 
@@ -51,24 +49,10 @@ HEADERS = {
 
 
 def html(network: Network) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader([_TEMPLATES, _REPORT_TEMPLATES]),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    writer = SvgWriter({role: f"var(--{role})" for role in LIGHT}, on_page=True)
-    charts = {
-        kind: {size: Markup(writer.write(draw(width))) for size, width in _WIDTHS_PX.items()}
-        for kind, draw in _backdrops(network).items()
-    }
-    return environment.get_template("live.html").render(
+    return template(_TEMPLATES / "live.html").render(
         network=network,
-        charts=charts,
-        light=LIGHT,
-        dark=DARK,
-        fonts=Markup(FONTS),
+        charts=_backdrops(network),
+        figure=figure_writer(),
         script=Markup(_SCRIPT),
         given={
             "room": msgspec.to_builtins(network.region),
@@ -87,7 +71,8 @@ def board_json(board: Board) -> str:
         source.id: "muted" if source.noise else voice_colour(source.number - 1)
         for source in board.sources
     }
-    fields = msgspec.structs.asdict(board) | {"chart": board.chart, "colours": colours}
+    fields = msgspec.structs.asdict(board)
+    fields |= {"chart": board.chart, "bin_s": bin_s(board.t_s), "colours": colours}
     return msgspec.json.encode(fields, enc_hook=float).decode()  # The hook takes numpy's numbers.
 
 

@@ -126,9 +126,7 @@ class _Site:
         if not (given.isascii() and secrets.compare_digest(given, self.secret)):
             raise web.HTTPForbidden(text="Open the whole address that `dalas live` printed.")
         if not self._is_own(host := request.headers.get("Host", "").lower()):
-            raise web.HTTPForbidden(
-                text="Use this machine's IP address, or give this name to --serve-at."
-            )
+            raise web.HTTPForbidden(text="Use this machine's IP address, or serve at this name.")
         # Browsers let any site open a WebSocket, but they say which site it is.
         if request.headers.get("Origin", f"http://{host}") != f"http://{host}":
             raise web.HTTPForbidden(text="Other sites may not read this page.")

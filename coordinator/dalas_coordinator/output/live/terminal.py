@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -22,13 +23,16 @@ _MOST_WAITING_LINES = 10_000  # If nobody reads the output, the oldest are dropp
 
 @contextmanager
 def terminal_view(network: Network, screen: Console) -> Iterator[Callable[[Event], None]]:
-    """Gives a function that takes events. Where `screen` cannot redraw, this is `line_view`."""
-    if not screen.is_interactive:
+    """Gives a function that takes events. Where `screen` cannot draw it, this is `line_view`."""
+    if not screen.is_interactive or screen.options.ascii_only:
         with line_view(network, screen) as show:
             yield show
         return
     dashboard = Dashboard(network)
-    with Live(dashboard, console=screen, refresh_per_second=_REFRESHES_PER_S):
+    shared = screen.file is sys.stdout  # If not, what is printed to stdout must still go there.
+    with Live(
+        dashboard, console=screen, refresh_per_second=_REFRESHES_PER_S, redirect_stdout=shared
+    ):
         yield dashboard.take
 
 

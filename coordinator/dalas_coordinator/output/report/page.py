@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
 
@@ -24,6 +24,7 @@ from dalas_coordinator.results import Outcome
 from dalas_protocol.settings import describe_settings
 
 NAME = "report.html"
+_TEMPLATES = Path(__file__).with_name("templates")
 _PHONE_PX = 358
 
 
@@ -37,14 +38,7 @@ def write_report(outcome: Outcome, folder: Path, truth: Sequence[Person] | None 
 
 def report_html(outcome: Outcome, truth: Sequence[Person] | None = None) -> str:
     figures = Figures(outcome, truth)
-    writer = SvgWriter({role: f"var(--{role})" for role in LIGHT}, on_page=True)
-
-    def figure(draw: Draw, width: int) -> Markup:
-        """Drawn twice, since shrinking it to fit a phone would shrink its text."""
-        wide, narrow = (Markup(writer.write(draw(size))) for size in (width, _PHONE_PX))
-        return Markup('<div class="wide">{}</div><div class="narrow">{}</div>').format(wide, narrow)
-
-    return _template().render(
+    return template(_TEMPLATES / NAME).render(
         outcome=outcome,
         frame=figures.frame,
         cast=figures.cast,
@@ -52,16 +46,29 @@ def report_html(outcome: Outcome, truth: Sequence[Person] | None = None) -> str:
         meeting=meeting_of(outcome, figures.cast),
         statuses=Counter(node.status for node in outcome.nodes),
         settings=[(entry, getattr(outcome.settings, entry.name)) for entry in describe_settings()],
-        figure=figure,
+        figure=figure_writer(),
         clock=partial(clock_text, latest_s=outcome.span_s[1]),
         time=partial(time_text, latest_s=outcome.span_s[1]),
     )
 
 
+def figure_writer() -> Callable[[Draw, int], Markup]:
+    """Writes the figures of one page."""
+    writer = SvgWriter({role: f"var(--{role})" for role in LIGHT}, on_page=True)
+
+    def figure(draw: Draw, width: int) -> Markup:
+        """Drawn twice, since shrinking it to fit a phone would shrink its text."""
+        wide, narrow = (Markup(writer.write(draw(size))) for size in (width, _PHONE_PX))
+        return Markup('<div class="wide">{}</div><div class="narrow">{}</div>').format(wide, narrow)
+
+    return figure
+
+
 @cache
-def _template() -> jinja2.Template:
+def template(path: Path) -> jinja2.Template:
+    """A page, which may include the files beside it and those of the report."""
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        loader=jinja2.FileSystemLoader([path.parent, _TEMPLATES]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -78,4 +85,4 @@ def _template() -> jinja2.Template:
         bars=bars,
         turns_json=turns_json,
     )
-    return environment.get_template(NAME)
+    return environment.get_template(path.name)

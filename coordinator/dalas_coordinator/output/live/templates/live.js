@@ -15,11 +15,10 @@ function tint(element, role) {
 
 // Gives `parent` one copy of a template for each item.
 function list(parent, template, items, fill) {
-  while (parent.children.length > items.length) parent.lastElementChild.remove();
-  items.forEach((item, index) => {
-    if (!parent.children[index]) parent.append(find(template).content.cloneNode(true));
-    fill(parent.children[index], item);
-  });
+  const model = find(template).content.firstElementChild;
+  const copies = parent.querySelectorAll(`:scope > ${model.localName}`);
+  items.forEach((item, index) => fill(copies[index] ?? parent.appendChild(model.cloneNode(true)), item));
+  for (const spare of [...copies].slice(items.length)) spare.remove();
 }
 
 function shape(tag, attributes, ...children) {
@@ -38,6 +37,8 @@ function fixed(value, digits = 0) {
   return value === null ? "" : value.toFixed(digits).replace(/^-([0.]+$)/, "$1").replace("-", "−");
 }
 
+const nameOf = (one) => (one.noise ? `noise ${one.id}` : one.id);
+
 function announce(headline, phase, role) {
   write(find("h1"), headline);
   write(find("#phase"), phase);
@@ -51,12 +52,12 @@ function drawHeader({ phase, t_s, sources, nodes }) {
   const headline = `${who} ${speaking.length > 1 ? "are" : "is"} speaking`;
   if (phase === "starting") announce("Waiting for the nodes", "Starting", "muted");
   else if (phase === "stopped") announce("The stream has stopped", "Stopped", "muted");
-  else if (troubled) announce(headline, `Listening, ${troubled} in trouble`, "degraded");
+  else if (troubled) announce(headline, `Listening, ${troubled} node${troubled > 1 ? "s" : ""} in trouble`, "degraded");
   else announce(headline, "Listening", "ok");
   write(find("#clock"), clock(t_s));
 }
 
-function drawSources({ sources, colours, notes, chart }) {
+function drawSources({ sources, colours, notes, chart, t_s, bin_s }) {
   find("#nobody").hidden = sources.some((one) => !one.noise);
   find("#sources").hidden = !sources.length;
   write(find("#where"), { plan: "x, y (m)", compass: "Bearing" }[chart] ?? "");
@@ -64,10 +65,13 @@ function drawSources({ sources, colours, notes, chart }) {
     const bearing = one.azimuth_deg === null ? "" : `${Math.round(one.azimuth_deg + 360) % 360}°`;
     const place = one.position?.slice(0, 2).map((metres) => fixed(metres, 1)).join(", ");
     tint(row, colours[one.id]);
-    write(row.querySelector(".name"), one.id);
-    write(row.cells[1], one.noise ? "noise" : one.sounding ? "speaking" : "");
-    write(row.cells[2], place ?? bearing);
-    write(row.cells[3], clock(one.total_s));
+    row.classList.toggle("sounding", one.sounding);
+    write(row.querySelector(".name"), nameOf(one));
+    write(row.cells[1], place ?? bearing);
+    write(row.cells[2], clock(one.total_s));
+    const steps = one.history_s.map((heard_s) => `V${1 - Math.min(heard_s / bin_s, 1)}h${bin_s}`);
+    row.querySelector("svg").setAttribute("viewBox", `0 0 ${t_s} 1`);
+    row.querySelector("path").setAttribute("d", `M0,1${steps.join("")}V1Z`);
   });
   find("#notes").hidden = !notes.length;
   list(find("#notes"), "#note", [...notes].reverse(), (item, note) => {
@@ -142,7 +146,7 @@ function* crosses({ nodes }, onPlan) {
 
 function drawTimeline({ sources, colours, t_s }) {
   const from_s = Math.max(t_s - given.recent_s, 0);
-  const step_s = find("#sheet").clientWidth < 600 ? 10 : 5;
+  const step_s = find("#sheet").clientWidth < 700 ? 10 : 5;
   const ticks_s = [];
   for (let at_s = step_s * Math.ceil(from_s / step_s); at_s < from_s + given.recent_s; at_s += step_s)
     ticks_s.push(at_s);
@@ -151,9 +155,10 @@ function drawTimeline({ sources, colours, t_s }) {
     write(tick, clock(at_s));
   });
   const recent = sources.filter((one) => one.turns_s.length);
+  find("#recent").hidden = !sources.length;
   list(find("#names"), "#name", recent, (name, one) => {
     tint(name, colours[one.id]);
-    write(name, one.noise ? `noise ${one.id}` : one.id);
+    write(name, nameOf(one));
   });
   list(find("#lanes"), "#lane", recent, (lane, one) => {
     const bar = ([start_s, stop_s]) => `M${Math.max(start_s - from_s, 0)},1H${stop_s - from_s}v2H${Math.max(start_s - from_s, 0)}Z`;
@@ -164,13 +169,15 @@ function drawTimeline({ sources, colours, t_s }) {
 }
 
 function drawNodes({ nodes }) {
-  list(find("#health tbody"), "#node", nodes, (row, node) => {
+  list(find("#health"), "#node", nodes, (body, node) => {
+    const [row, below] = body.rows;
     const level = 1 - (node.level_db ?? given.quietest_db) / given.quietest_db;
     const load = node.load === null ? "" : `${fixed(100 * node.load)}%`;
     tint(row, given.statuses[node.state]);
     write(row.querySelector("bdi"), node.id);
     write(row.querySelector(".status"), node.state);
-    write(row.querySelector(".reason"), node.reason);
+    below.hidden = !node.reason;
+    write(below.querySelector("bdi"), node.reason);
     row.querySelector(".meter div div").style.width = `${100 * Math.min(Math.max(level, 0), 1)}%`;
     [fixed(node.level_db), load, fixed(node.drift_ppm), fixed(node.overruns), fixed(node.gaps), fixed(node.lost_s, 1)]
       .forEach((text, index) => write(row.cells[3 + index], text));
