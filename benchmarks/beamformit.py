@@ -45,7 +45,9 @@ def yardstick_s() -> float:
 
 def write_meeting(folder: Path) -> None:
     """A simulated minute of three people in turn, repeated."""
-    scene = simulate(seed=0, nodes=4, speakers=3, t60=0.4, duration_s=60, turns=True, snr_db=10)
+    scene = simulate(
+        seed=0, nodes=4, speakers=3, sabine_t60=0.4, duration_s=60, turns=True, snr_db=10
+    )
     channels = np.concatenate([node.audio.read() for node in scene.network.nodes])
     names = [f"ch{index}.wav" for index in range(len(channels))]
     for name, channel in zip(names, channels, strict=True):

@@ -26,8 +26,9 @@ def stored(tmp_path):
 
 @pytest.fixture(scope="module")
 def scene():
-    """Today's scene from the stored options."""
-    return dalas.simulate(**json.loads((STORED / "scene/truth/scene.json").read_text())["options"])
+    """Today's scene from the stored options, after the upgrade step for `t60`."""
+    options = json.loads((STORED / "scene/truth/scene.json").read_text())["options"]
+    return dalas.simulate(sabine_t60=options.pop("t60"), **options)
 
 
 def test_the_network_file_opens_with_all_of_its_audio():
@@ -118,3 +119,21 @@ def test_the_sweep_grows_and_no_mean_mixes_old_rows_with_new(stored, capsys):
     counts = {(r["method"], r["n"]) for r in sweep.summary if r["metric"] == "count"}
     assert counts >= {("dalas (0.1.0)", 2), (f"dalas ({new})", 1)}
     assert "Some rows were made by dalas 0.1.0" in capsys.readouterr().err
+
+
+def test_a_stored_sweep_keeps_sabines_t60_under_either_name_until_it_starts_again(stored):
+    def swept(name, **options):
+        spec = tomllib.loads((stored / "sweep.toml").read_text().replace("t60", name))
+        with ThreadPoolExecutor(1) as executor:
+            sweep = dalas.sweep(spec | {"seeds": 3}, stored / "sweep", executor=executor, **options)
+        return sweep, [row["measured_t60_s"] for row in sweep.rows if row[f"scene.{name}"]]
+
+    grown, measured_s = swept("t60")
+    assert measured_s == pytest.approx([0.107] * 6, rel=0.05)
+    assert "t60 was Sabine's" in grown.notes[1]
+    renamed, same_s = swept("sabine_t60")
+    assert (same_s, len(renamed.notes)) == (measured_s, 1)
+    fresh, measured_s = swept("t60", force=True)
+    assert (measured_s, fresh.notes) == (pytest.approx([0.15] * 6, rel=0.05), ())
+    with pytest.raises(dalas.InputError, match="holds 12 results that this sweep does not"):
+        swept("sabine_t60")

@@ -92,8 +92,8 @@ def simulate(out: Path, force: bool, as_json: bool, **given: Any) -> None:
         return
     click.echo(f"Wrote {network}: {len(scene.network.nodes)} nodes, {options.duration_s:g} s.")
     if scene.measured_t60_s is not None:
-        asked = "" if options.rirs else f"{options.t60:g} s asked, "
-        click.echo(f"T60: {asked}{scene.measured_t60_s:.2f} s measured.")
+        sabine = f", {options.sabine_t60:g} s by Sabine's formula" if options.sabine_t60 else ""
+        click.echo(f"T60: {scene.measured_t60_s:.2f} s measured{sabine}.")
     for index, speaker in enumerate(speakers):
         verb = "sits at" if options.table else "stands at"
         if len(scene.motions[index].places) > 1:

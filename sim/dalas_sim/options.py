@@ -26,6 +26,7 @@ SceneName = Literal["paper", "paper-distant", "paper-close", "meeting"]
 NoiseKind = Literal["typing", "dishes", "knocks", "coughs"]
 Told = Literal["layout", "rough", "shapes", "nothing"]
 _Side = Annotated[float, Meta(ge=1, le=100)]
+_Decay = Annotated[float, Meta(ge=0, le=20)]
 _Level = Annotated[float, Meta(ge=-60, le=40)]
 
 
@@ -41,7 +42,12 @@ class SceneOptions(Struct, frozen=True, kw_only=True):
     duration_s: Annotated[float, _about("Length of the scene.", 0.1, 12 * 3600)] = 4.0
 
     room: Annotated[tuple[_Side, _Side, _Side], _about("Size of the room.")] = (6.0, 6.0, 4.0)
-    t60: Annotated[float, _about("Sabine's reverberation time in s; 0 is anechoic.", 0, 20)] = 0.15
+    t60: Annotated[
+        _Decay | None, _about("The reverberation time in s that the room measures; 0 is anechoic.")
+    ] = None
+    sabine_t60: Annotated[
+        _Decay | None, _about("Or the one from which Sabine's formula gives the walls' absorption.")
+    ] = 0.15
     rirs: Annotated[
         tuple[str, ...],
         _about(
@@ -174,7 +180,7 @@ _NAMED: dict[str, dict[str, Any]] = {
     "meeting": {
         "duration_s": 30.0,
         "room": (7.0, 5.0, 2.8),
-        "t60": 0.4,
+        "sabine_t60": 0.4,
         "table": True,
         "speakers": 4,
         "turns": True,
@@ -197,7 +203,7 @@ _NEED_A_ROOM_MODEL = (
 )
 _REPLACES = {
     "layout": ("room", "nodes", "mics", "spacing", "mic_height", "speaker_height"),
-    "rirs": ("t60", "walkers", "fan_db", "layout_error", "heading_error_deg", "gap"),
+    "rirs": ("t60", "sabine_t60", "walkers", "fan_db", "layout_error", "heading_error_deg", "gap"),
 }
 
 
@@ -230,11 +236,15 @@ def scene_options(given: Mapping[str, Any]) -> SceneOptions:
         for other in replaced:
             if values.get(name) and values.get(other):
                 raise InputError(f"scene: {other} cannot be combined with {name}; leave one out")
+    if values.keys() >= {"t60", "sabine_t60"}:
+        raise InputError("scene: t60 cannot be combined with sabine_t60; leave one out")
     merged = _NAMED.get(str(values.get("scene")), {}) | values
     options = unrelated_options(merged, "scene")
     for name, implied in _IMPLIES.items():
         if getattr(options, name):
             options = replace(options, **{k: v for k, v in implied.items() if k not in merged})
+    if options.t60 is not None or options.rirs:
+        options = replace(options, sabine_t60=None)
     if options.at and "speakers" not in values:
         options = replace(options, speakers=min(len(options.at), MAX_SPEAKERS))
     _check_together(options)

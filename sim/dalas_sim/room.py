@@ -24,7 +24,6 @@ _OVERSAMPLING = 8  # Echoes land on a finer time axis; the error stays 45 dB dow
 _HIGH_PASS_HZ = 20.0  # Image sources are all positive, and would pile up at 0 Hz.
 _TAIL = RATE_HZ // 20  # Taps in which that filter rings out.
 _ROLL_OFF = 0.9  # The share of the band that is flat.
-_MAX_ORDER = 150  # 4.5 million images.
 _SPEECH_BAND_HZ = (200, 4000)
 _ECHOES_PER_S = 16_000  # One a sample is as dense as reverberation can be heard to be.
 _SHADOW, _SHADOW_CORNER_HZ = 0.95, 600
@@ -38,24 +37,12 @@ def head_shadow(frequencies_hz: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Shoebox:
-    """A room whose six walls absorb alike, as much as Sabine's formula says for `t60_s`."""
+    """A room whose six walls absorb the same share of the energy. Echoes end after `tail_s`."""
 
     room: Room
-    t60_s: float
+    absorption: float
+    tail_s: float
     sound_speed: float
-
-    def __post_init__(self) -> None:
-        size = self.room.size_m
-        faces = list(combinations(size, 2))
-        area = 2 * sum(a * b for a, b in faces)
-        shortest_s = 24 * math.log(10) * math.prod(size) / (self.sound_speed * area)
-        longest_s = _MAX_ORDER * min(a * b / math.hypot(a, b) for a, b in faces) / self.sound_speed
-        if self.t60_s and not shortest_s <= self.t60_s <= longest_s:
-            raise InputError(
-                f"t60 = {self.t60_s:g}: a room of {' x '.join(f'{side:g}' for side in size)} m "
-                f"allows {math.ceil(shortest_s * 100) / 100:g} to "
-                f"{math.floor(longest_s * 100) / 100:g} s, or 0 for no echoes"
-            )
 
     def responses(self, source_m: Floats, mics_m: Floats, *, direct: bool = True) -> Floats:
         """From one point to (mic, 3), with or without the direct path."""
@@ -113,7 +100,7 @@ class Shoebox:
         per_s = 4 * np.pi * ranges_m**2 * self.sound_speed / size.prod()
         stands_for = np.maximum(per_s / _ECHOES_PER_S, 1)
         kept = np.random.default_rng(0).random(len(gains)) * stands_for < 1
-        kept &= ranges_m <= self.sound_speed * self.t60_s + 1e-3
+        kept &= ranges_m <= self.sound_speed * self.tail_s + 1e-3
         shifts_m = images_m - mirrors * size / 2
         return (
             np.ascontiguousarray(mirrors[:, kept]),
@@ -127,10 +114,9 @@ class Shoebox:
         import pyroomacoustics as pra  # It takes a second to load, which scoring need not pay.
 
         size = np.array(self.room.size_m)
-        absorption, order = 1.0, 0
-        if self.t60_s:
-            absorption, order = pra.inverse_sabine(self.t60_s, size, self.sound_speed)
-        box = pra.ShoeBox(size, fs=RATE_HZ, materials=pra.Material(absorption), max_order=order)
+        order = max(math.ceil(self.sound_speed * self.tail_s / order_step_m(self.room) - 1), 0)
+        walls = pra.Material(self.absorption)
+        box = pra.ShoeBox(size, fs=RATE_HZ, materials=walls, max_order=order)
         box.add_source(source_m)
         box.add_microphone(size / 2)  # In a shoebox every microphone sees the same images.
         box.image_source_model()
@@ -141,8 +127,8 @@ class Shoebox:
 
     @property
     def _earshot_m(self) -> float:
-        """From the centre: as far as sound goes in T60, to any corner."""
-        return self.sound_speed * self.t60_s + math.hypot(*self.room.size_m) / 2
+        """From the centre: as far as the last echo goes, to any corner."""
+        return self.sound_speed * self.tail_s + math.hypot(*self.room.size_m) / 2
 
     @cached_property
     def _taps(self) -> int:
@@ -160,6 +146,11 @@ class Shoebox:
         delay = np.exp(-2j * np.pi * cycles * LEAD)
         shaping = high_pass * low_pass * delay / np.sinc(cycles / _OVERSAMPLING) ** 2
         return np.asarray(shaping, np.complex64)
+
+
+def order_step_m(room: Room) -> float:
+    """How much further the images reach with each order of reflection."""
+    return min(a * b / math.hypot(a, b) for a, b in combinations(room.size_m, 2))
 
 
 def behindness(directions: Floats, heading: float | Floats) -> Floats:
@@ -188,16 +179,3 @@ def power_gains(responses: Floats) -> Floats:
     size = max(responses.shape[-1], 512)
     low, high = (round(edge_hz / RATE_HZ * size) for edge_hz in _SPEECH_BAND_HZ)
     return np.asarray(np.mean(np.abs(fft.rfft(responses, size)[:, low:high]) ** 2, axis=-1))
-
-
-def measured_t60_s(responses: Floats) -> float | None:
-    """T30: the median over microphones of Schroeder's decay from -5 to -35 dB, doubled."""
-    slopes = []
-    for response in responses:
-        remaining = np.cumsum(response[::-1].astype(float) ** 2)[::-1]
-        taps = np.flatnonzero(
-            (remaining < remaining[0] * 10**-0.5) & (remaining > remaining[0] * 10**-3.5)
-        )
-        if len(taps) > 1:
-            slopes.append(np.polyfit(taps / RATE_HZ, 10 * np.log10(remaining[taps]), 1)[0])
-    return float(-60 / np.median(slopes)) if slopes and np.median(slopes) < 0 else None

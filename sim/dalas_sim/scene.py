@@ -30,12 +30,18 @@ from dalas_sim.frames import Placing
 from dalas_sim.motion import Motion
 from dalas_sim.options import SceneOptions
 from dalas_sim.recorders import Microphones, Reclocked, Recording, Remembered, Wander, mismatch
-from dalas_sim.room import Shoebox, measured_t60_s
+from dalas_sim.reverberation import measured_t60_s
 from dalas_sim.seating import Seating
 from dalas_sim.seeds import rng_for, seed_for
 from dalas_sim.sources import Source, Still
 from dalas_sim.speech import VOICE_RMS, dry_speech
-from dalas_sim.staging import staged_clatter, staged_voices, steady_noises
+from dalas_sim.staging import (
+    staged_box,
+    staged_clatter,
+    staged_motions,
+    staged_voices,
+    steady_noises,
+)
 from dalas_sim.table import table_in
 from dalas_sim.truth import Account, Talker, speech_turns
 from dalas_sim.truth_files import write_truth
@@ -82,7 +88,7 @@ class Scene:
         """How the scene was made, as plain data."""
         return {
             "options": msgspec.to_builtins(self.options),
-            "asked_t60_s": None if self.options.rirs else self.options.t60,
+            "asked_t60_s": self.options.sabine_t60 or self.options.t60,
             "measured_t60_s": self.measured_t60_s,
             "nodes": [
                 {"id": node.id, "mics": mics_m.round(6).tolist()}
@@ -122,9 +128,6 @@ def build_scene(options: SceneOptions) -> Scene:
     devices_m = placement.misplaced(declared_m, room, options, rng_for(options, "layout"))
     by_id = {node.id: mics_m for node, mics_m in zip(layout.nodes, devices_m, strict=True)}
     length = round(options.duration_s * RATE_HZ)
-    box = Shoebox(
-        room, 0.0 if options.rirs else options.t60, resolve_settings([layout.settings]).sound_speed
-    )
     seating = Seating(room, np.vstack(devices_m), options, rng_for(options, "seats"))
     clocks = _clocks(options, len(devices_m))
     rng = rng_for(options, "wander")
@@ -137,7 +140,13 @@ def build_scene(options: SceneOptions) -> Scene:
 
     speech = dry_speech(options, length, rng_for(options, "speech"))
     turns = [speech_turns(dry) for dry in speech]
-    voices, motions = staged_voices(options, box, mics_m, seating, speech, turns)
+    motions, walks = staged_motions(options, room, seating, turns)
+    sound_speed = resolve_settings([layout.settings]).sound_speed
+    box, t60_s = staged_box(options, room, sound_speed, seating, motions)
+    voices = staged_voices(options, box, mics_m, seating, speech, motions, walks)
+    if options.rirs:
+        assert isinstance(voices[0], Still)
+        t60_s = measured_t60_s(voices[0].responses)
     voice_gains = np.array(
         [voice.mean_gains[at_first] for voice in voices]
         or [np.full(at_first.stop, _EMPTY_ROOM_GAIN)]
@@ -205,7 +214,7 @@ def build_scene(options: SceneOptions) -> Scene:
         _with_bearings(truth, network),
         devices_m,
         clocks,
-        _t60_s(options, box, seating.mics_m, voices),
+        t60_s,
         sources,
         gain,
         tuple(room_time),
@@ -286,15 +295,3 @@ def _clocks(options: SceneOptions, count: int) -> tuple[Clock, ...]:
     offsets_s = (offsets - offsets.min()) * options.offset_s
     drifts = (2 * drifts - 1) * options.drift_ppm * 1e-6 + 0.0
     return tuple(map(Clock, offsets_s.tolist(), drifts.tolist()))
-
-
-def _t60_s(
-    options: SceneOptions, box: Shoebox, mics_m: Floats, voices: list[Source]
-) -> float | None:
-    if not (options.t60 or options.rirs):
-        return None
-    for voice in voices:
-        if isinstance(voice, Still) and not options.directional:
-            return measured_t60_s(voice.responses[:24])
-    spot_m = placement.free_spot(box.room, mics_m, np.empty((0, 3)), rng_for(options, "seats"))
-    return measured_t60_s(box.responses(spot_m, mics_m[:24]))

@@ -2,19 +2,74 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 import numpy as np
 
 from dalas_dsp.arrays import Floats
+from dalas_protocol.geometry import Room
 from dalas_sim import placement
 from dalas_sim.motion import Motion, SeatChange, motion_of, seat_changes
 from dalas_sim.noises import clatter, fan_noise, mains_hum
 from dalas_sim.options import SceneOptions
+from dalas_sim.reverberation import fitted_box, measured_t60_s, sabine_box
 from dalas_sim.room import LEAD, Shoebox, measured_responses
 from dalas_sim.seating import Seating
 from dalas_sim.seeds import rng_for
 from dalas_sim.sources import Mover, Source, Still, Walker
 from dalas_sim.speech import Playback
 from dalas_sim.truth import Noise, speech_turns
+
+_PROBES, _PROBED_SPEAKERS = 24, 4  # T60 is measured on so many responses, from so many speakers.
+
+
+def staged_motions(
+    options: SceneOptions, room: Room, seating: Seating, turns: list[Floats]
+) -> tuple[list[Motion], dict[int, placement.Walk]]:
+    """Each speaker's place and heading over time, and the walkers' lines by their index."""
+    changes = seat_changes(turns[options.walkers :], options.seat_changes)
+    rng = rng_for(options, "new seats")
+    moves = {
+        options.walkers + index: SeatChange(*span_s, seating.take_seat(rng))
+        for index, span_s in changes.items()
+    }
+    rng = rng_for(options, "walks")
+    walks = {index: seating.walk(index, rng) for index in range(options.walkers)}
+    rng = rng_for(options, "poses")
+    motions = [
+        motion_of(index, here_m, (moves | walks).get(index), room, options, rng.spawn(1)[0])
+        for index, here_m in enumerate(seating.speakers_m)
+    ]
+    return motions, walks
+
+
+def staged_box(
+    options: SceneOptions, room: Room, sound_speed: float, seating: Seating, motions: list[Motion]
+) -> tuple[Shoebox, float | None]:
+    """The walls, and the T60 that the scene's own speakers and microphones measure with them."""
+    poses = [motion.poses(np.zeros(1)) for motion in motions[:_PROBED_SPEAKERS]]
+    if not poses:
+        rng = rng_for(options, "seats")
+        spot_m = placement.free_spot(room, seating.mics_m, seating.speakers_m, rng)
+        poses = [(spot_m[None], np.zeros(1))]
+    count = min(_PROBES // len(poses), len(seating.mics_m))
+    mics_m = seating.mics_m[np.linspace(0, len(seating.mics_m) - 1, count).round().astype(int)]
+
+    @cache
+    def measure_s(box: Shoebox) -> float | None:
+        responses = [
+            box.mouth_responses(mouth_m, heading if options.directional else None, mics_m)
+            if options.directional or options.sway
+            else box.responses(mouth_m, mics_m)
+            for (mouth_m,), (heading,) in poses
+        ]
+        return measured_t60_s(np.vstack(responses))
+
+    if options.t60:
+        box = fitted_box(room, options.t60, sound_speed, measure_s)
+    else:
+        box = sabine_box(room, options.sabine_t60 or 0, sound_speed)
+    return box, measure_s(box) if box.tail_s else None
 
 
 def staged_voices(
@@ -23,25 +78,13 @@ def staged_voices(
     mics_m: Floats,
     seating: Seating,
     speech: list[Playback],
-    turns: list[Floats],
-) -> tuple[list[Source], list[Motion]]:
+    motions: list[Motion],
+    walks: dict[int, placement.Walk],
+) -> list[Source]:
     """Each speaker, as the cheapest kind of source that can follow their motion."""
-    routes: dict[int, placement.Walk | SeatChange] = {}
-    changes = seat_changes(turns[options.walkers :], options.seat_changes)
-    rng = rng_for(options, "new seats")
-    for index, span_s in changes.items():
-        routes[options.walkers + index] = SeatChange(*span_s, seating.take_seat(rng))
-    rng = rng_for(options, "walks")
-    routes |= {index: seating.walk(index, rng) for index in range(options.walkers)}
-
     voices: list[Source] = []
-    motions, rng = [], rng_for(options, "poses")
-    for index, (dry, here_m) in enumerate(zip(speech, seating.speakers_m, strict=True)):
-        route = routes.get(index)
-        motions.append(
-            motion := motion_of(index, here_m, route, box.room, options, rng.spawn(1)[0])
-        )
-        walk = route if isinstance(route, placement.Walk) else None
+    for index, (dry, motion) in enumerate(zip(speech, motions, strict=True)):
+        here_m, walk = seating.speakers_m[index], walks.get(index)
         if options.rirs:
             voices.append(Still(dry, measured_responses(options.rirs[index], len(mics_m))))
         elif walk and not (options.directional or options.sway):
@@ -52,7 +95,7 @@ def staged_voices(
             voices.append(Still(dry, box.mouth_responses(here_m, motion.headings[0, 1], mics_m)))
         else:
             voices.append(Still(dry, box.responses(here_m, mics_m)))
-    return voices, motions
+    return voices
 
 
 def steady_noises(

@@ -120,7 +120,7 @@ def test_another_recording_among_the_channels_is_named_and_not_shifted():
 
 
 def test_filters_beat_scalar_weights_in_a_room():
-    scene = simulate(seed=1, nodes=3, speakers=1, t60=0.4, duration_s=8, snr_db=15)
+    scene = simulate(seed=1, nodes=3, speakers=1, sabine_t60=0.4, duration_s=8, snr_db=15)
     mix = np.concatenate([node.audio.read() for node in scene.network.nodes])
     dry = scene.truth.speakers[0].audio.read()[0]
 

@@ -30,7 +30,7 @@ def test_two_speakers_are_found_off_the_grid_within_their_uncertainty():
 
 
 def test_four_speakers_in_a_reverberant_room():
-    crowd = room(nodes=12, speakers=4, at=(), t60=0.45, room=(6, 6, 3))
+    crowd = room(nodes=12, speakers=4, at=(), sabine_t60=0.45, room=(6, 6, 3))
     assert errors_m(locate(crowd.network), crowd.truth.positions_m).max() < 0.08
 
 
@@ -46,7 +46,9 @@ def test_two_speakers_on_one_bearing_from_a_node():
 
 def test_height_is_found_within_a_range():
     seats = (1.3, 1.5, 1.15), (3.6, 3.5, 1.7)
-    result = locate(room(at=seats, speaker_height=(1.0, 1.9), mic_height=2.3, t60=0.15).network)
+    result = locate(
+        room(at=seats, speaker_height=(1.0, 1.9), mic_height=2.3, sabine_t60=0.15).network
+    )
     np.testing.assert_allclose([speaker.position for speaker in result.speakers], seats, atol=0.08)
 
 
@@ -147,7 +149,7 @@ def test_closer_pairs_report_their_coarser_resolution():
 
 
 def test_a_careless_layout_costs_accuracy_and_says_so():
-    result = locate(room(nodes=12, t60=0.5, layout_error=0.02, heading_error_deg=5).network)
+    result = locate(room(nodes=12, sabine_t60=0.5, layout_error=0.02, heading_error_deg=5).network)
     for speaker, error_m in zip(result.speakers, errors_m(result, SEATS), strict=True):
         assert error_m < min(0.35, 3.5 * speaker.uncertainty_m)
 
@@ -161,7 +163,7 @@ def test_microphones_whose_phases_and_gains_differ():
 
 
 def test_a_hall_of_twenty_metres():
-    hall = room(room=(20, 20, 4), nodes=16, t60=0.3, at=((5.2, 6.3, 1.5), (14.1, 12.7, 1.5)))
+    hall = room(room=(20, 20, 4), nodes=16, sabine_t60=0.3, at=((5.2, 6.3, 1.5), (14.1, 12.7, 1.5)))
     result = locate(hall.network)
     assert errors_m(result, hall.truth.positions_m).max() < 0.2
     assert not statuses(result)

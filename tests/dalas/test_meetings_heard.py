@@ -105,7 +105,13 @@ def test_a_faulty_device_is_named_and_spoils_nothing(fault, words):
 @pytest.mark.parametrize("seed", range(4))
 def test_three_sound_pairs_of_3_cm_are_never_rewired(seed):
     made = room(
-        nodes=3, spacing=0.03, at=(), t60=0.5, phase_mismatch_deg=3, directional=True, seed=seed
+        nodes=3,
+        spacing=0.03,
+        at=(),
+        sabine_t60=0.5,
+        phase_mismatch_deg=3,
+        directional=True,
+        seed=seed,
     )
     assert not statuses(dalas.check(made.network))
 

@@ -86,7 +86,7 @@ def test_eight_bits_cost_little_of_the_fit(nodes):
 
 
 def test_the_answer_needs_the_updates_of_psi(monkeypatch):
-    scene = room(t60=0.5, speakers=3, at=(), level_spread_db=3)
+    scene = room(sabine_t60=0.5, speakers=3, at=(), level_spread_db=3)
     score, e_step = dalas.score(locate(scene.network), scene), SourceMixture.e_step
     assert score.count_right
     assert score.der < 0.15
@@ -137,7 +137,7 @@ def test_someone_who_is_left_out_of_a_sections_fit_has_no_turn_in_it(monkeypatch
 
 
 def test_run_and_track_agree():
-    network = room(at=(), speakers=2, walkers=1, t60=0.2, duration_s=6.0).network
+    network = room(at=(), speakers=2, walkers=1, sabine_t60=0.2, duration_s=6.0).network
     speakers = sorted(locate(network).speakers, key=lambda speaker: speaker.turns_s[0])
     tracks = dalas.track(network).tracks
     assert sorted(speaker.moves for speaker in speakers) == [False, True]

@@ -13,7 +13,7 @@ from dalas.cli.track import track as command
 
 @cache
 def scene(**options):
-    return simulate(**{"nodes": 8, "t60": 0.2, "snr_db": 25, "duration_s": 6} | options)
+    return simulate(**{"nodes": 8, "sabine_t60": 0.2, "snr_db": 25, "duration_s": 6} | options)
 
 
 def errors_m(track, talker):
@@ -136,5 +136,5 @@ def test_the_command_over_processes_writes_what_one_process_finds(tmp_path):
 
 @pytest.mark.soak
 def test_identities_last_through_a_long_meeting():
-    made = scene(speakers=4, turns=True, duration_s=900, t60=0.35, fan_db=-10)
+    made = scene(speakers=4, turns=True, duration_s=900, sabine_t60=0.35, fan_db=-10)
     assert_one_track_each(follow(made.network), made.truth)

@@ -233,7 +233,9 @@ def test_an_interrupted_run_leaves_no_process_port_or_result(tmp_path, number):
 @pytest.mark.soak
 @pytest.mark.parametrize("work", ["local", "cooperative", "paper", "track"])
 def test_an_hour_keeps_every_node_under_300_mb(tmp_path, work):
-    minute = scene(nodes=4, speakers=3, turns=True, t60=0.3, duration_s=60.0, rates_hz=(48_000,))
+    minute = scene(
+        nodes=4, speakers=3, turns=True, sabine_t60=0.3, duration_s=60.0, rates_hz=(48_000,)
+    )
     with deploy(minute, tmp_path) as deployment:
         for node in deployment.network.nodes:
             samples, rate_hz = soundfile.read(node.audio[0], dtype="int16")

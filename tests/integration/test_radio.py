@@ -13,7 +13,7 @@ LOSSY = {"loss": 0.1, "duplication": 0.1, "reordering": 0.2, "delay_s": 0.005, "
 
 def tiny():
     return scene(
-        nodes=4, speakers=2, duration_s=1.5, room=(3.5, 3.5, 2.5), t60=0.15, seed=1
+        nodes=4, speakers=2, duration_s=1.5, room=(3.5, 3.5, 2.5), sabine_t60=0.15, seed=1
     ).network
 
 

@@ -14,7 +14,7 @@ from dalas_protocol.messages.estimator import Wiring
 from tests.support.rounds import altered, scene
 
 RATE = 16_000
-ROOM = {"nodes": 6, "speakers": 2, "room": (5, 4, 3), "t60": 0.3, "snr_db": 25, "seed": 3}
+ROOM = {"nodes": 6, "speakers": 2, "room": (5, 4, 3), "sabine_t60": 0.3, "snr_db": 25, "seed": 3}
 
 
 def sdr_db(dry, sound):

@@ -17,7 +17,7 @@ def test_simulate_run_and_score(tmp_path):
     scene, out = tmp_path / "scene", tmp_path / "out"
     options = "--nodes 6 --duration 2 --room 5,4,3 --at 1.5,1.4,1.5 --at 3.6,2.7,1.5 --t60 .2"
     printed = command("simulate", "--out", scene, *options.split(), "--rates", "16000,8000")
-    assert "T60: 0.2 s asked, 0.1" in printed
+    assert "T60: 0.20 s measured." in printed
     assert "s2 stands at (3.60, 2.70, 1.50) m" in printed
     command("run", scene / "network.toml", "--out", out, "--in-process", "--no-report")
     figures = json.loads(command("score", out, "--truth", scene / "truth", "--json"))

@@ -11,7 +11,8 @@ import dalas
 from dalas import InputError
 from dalas_coordinator.matching import within
 from dalas_protocol.geometry import Room
-from dalas_sim.room import Shoebox, measured_t60_s, power_gains
+from dalas_sim.reverberation import measured_t60_s, sabine_box
+from dalas_sim.room import power_gains
 from dalas_sim.truth_files import read_account
 from tests.sim.test_commands import command
 from tests.sim.test_scenes import audio, lag, level_db
@@ -68,7 +69,7 @@ def test_a_mouth_is_quieter_and_duller_from_behind(hiss, moving):
 
 
 def test_thinned_echoes_keep_the_rooms_decay_and_level():
-    box = Shoebox(Room((7, 5, 2.8), (1.2, 1.2)), 0.4, 343)
+    box = sabine_box(Room((7, 5, 2.8), (1.2, 1.2)), 0.4, 343)
     mouth_m, mics_m = np.array([2.1, 1.7, 1.2]), np.array([[3.5, 2.4, 0.8], [5.2, 3.3, 1.1]])
     full = box.responses(mouth_m, mics_m)
     thin = box.mouth_responses(mouth_m, None, mics_m)

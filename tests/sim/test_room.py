@@ -3,9 +3,9 @@ import pyroomacoustics as pra
 import pytest
 from scipy import signal
 
-from dalas_dsp.errors import InputError
 from dalas_protocol.geometry import Room
-from dalas_sim.room import LEAD, Shoebox, measured_t60_s, power_gains
+from dalas_sim.reverberation import sabine_box
+from dalas_sim.room import LEAD, power_gains
 
 ROOM = Room((6.0, 5.0, 3.0), (1.5, 1.5))
 SOURCE = np.array([1.3, 3.1, 1.6])
@@ -21,7 +21,7 @@ def test_responses_agree_with_those_that_pyroomacoustics_builds():
     band = signal.butter(6, [300, 6500], "bandpass", fs=16000, output="sos")
     high_pass = signal.butter(2, 20, "highpass", fs=16000, output="sos")
     for ours, (theirs,) in zip(
-        Shoebox(ROOM, 0.3, 343).responses(SOURCE, MICS), box.rir, strict=True
+        sabine_box(ROOM, 0.3, 343).responses(SOURCE, MICS), box.rir, strict=True
     ):
         ours = signal.sosfilt(band, ours)[LEAD:][:4000]
         theirs = signal.sosfilt(np.vstack([band, high_pass]), theirs)[40:][:4000]
@@ -29,7 +29,7 @@ def test_responses_agree_with_those_that_pyroomacoustics_builds():
 
 
 def test_without_echoes_sound_takes_its_travel_time_and_falls_with_distance():
-    responses = Shoebox(ROOM, 0, 343).responses(SOURCE, MICS)
+    responses = sabine_box(ROOM, 0, 343).responses(SOURCE, MICS)
     ranges_m = np.linalg.norm(MICS - SOURCE, axis=1)
     assert responses.argmax(1).tolist() == np.rint(LEAD + ranges_m / 343 * 16000).tolist()
     assert power_gains(responses) == pytest.approx(ranges_m**-2, rel=0.01)
@@ -37,18 +37,6 @@ def test_without_echoes_sound_takes_its_travel_time_and_falls_with_distance():
 
 def test_a_room_with_an_origin_sounds_the_same():
     origin = np.array([-3.0, 10.0, 1.0])
-    moved = Shoebox(Room(ROOM.size_m, (2, 2), tuple(origin)), 0.2, 343)
-    expected = Shoebox(ROOM, 0.2, 343).responses(SOURCE, MICS)
+    moved = sabine_box(Room(ROOM.size_m, (2, 2), tuple(origin)), 0.2, 343)
+    expected = sabine_box(ROOM, 0.2, 343).responses(SOURCE, MICS)
     assert np.allclose(moved.responses(SOURCE + origin, MICS + origin), expected, atol=1e-4)
-
-
-@pytest.mark.parametrize("t60", [0.1, 5])
-def test_an_impossible_t60_names_the_range(t60):
-    with pytest.raises(InputError, match=r"6 x 6 x 4 m allows 0.14 to 1.45 s, or 0"):
-        Shoebox(Room((6, 6, 4), (1.5, 1.5)), t60, 343)
-
-
-def test_t60_is_measured_from_the_decay():
-    decay = 10 ** (-3 * np.arange(16000) / 16000 / 0.5)
-    responses = np.random.default_rng(0).standard_normal((4, 16000)) * decay
-    assert measured_t60_s(responses) == pytest.approx(0.5, rel=0.03)

@@ -93,7 +93,7 @@ def test_failures_are_rows_and_text_stays_text(tmp_path):
     found = sweep(spec, tmp_path, methods={"=1+$é^{$": moody})
     rows = read_csv(tmp_path / "results.csv")
     assert [row["status"] for row in rows] == ["ok", "failed", "failed", "failed"]
-    assert "allows 0.14 to" in rows[1]["error"]
+    assert "allows 0.07 to" in rows[1]["error"]
     assert rows[2]["error"] == "ValueError: no, thanks"
     assert (rows[0]["method"], rows[0]["../$x^{"]) == ("'=1+$é^{$", "-1.5")
     assert len(found.failed) == 3
@@ -136,8 +136,8 @@ def test_other_results_are_neither_mixed_in_nor_overwritten(tmp_path):
             sweep(spec, tmp_path, methods={"m": method})
     assert (tmp_path / "results.csv").read_bytes() == before
     assert sweep({}, tmp_path, methods={"m": lambda scene: []}, force=True).rows[0]["count"] == 0
-    (tmp_path / "journal.jsonl").write_text('{"format": 2}')
-    with pytest.raises(InputError, match="has format 2"):
+    (tmp_path / "journal.jsonl").write_text('{"format": 3}')
+    with pytest.raises(InputError, match="has format 3"):
         sweep({}, tmp_path, methods={"m": cheat})
     (tmp_path / "journal.jsonl").unlink()
     with pytest.raises(InputError, match="is not empty"):
@@ -166,7 +166,7 @@ def test_intervals_are_students_for_means_and_wilsons_for_shares():
         ({"run": {"preset": ["paper", "best"]}}, "must be one of paper, robust"),
         ({"radio": {"loss": 10}}, "loss = 10"),
         ({"methods": ["srp"]}, "unknown method 'srp'"),
-        ({"format": 2}, "has format = 2"),
+        ({"format": 3}, "has format = 2"),
         ({"seeds": 1_000_000, "run": {"laps": [1, 2]}}, "the limit is 1,000,000"),
     ],
 )

@@ -23,7 +23,7 @@ def scene(**options):
 
 
 def small_scene():
-    return scene(nodes=5, speakers=2, duration_s=2.0, room=(4, 4, 3), t60=0.15, seed=1)
+    return scene(nodes=5, speakers=2, duration_s=2.0, room=(4, 4, 3), sabine_t60=0.15, seed=1)
 
 
 def without(network, ids):

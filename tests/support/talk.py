@@ -16,7 +16,7 @@ def room(**options):
     usual = {
         "nodes": 8,
         "room": (5, 5, 3),
-        "t60": 0.3,
+        "sabine_t60": None if "t60" in options else 0.3,
         "snr_db": 25,
         "duration_s": 4.0,
         "at": SEATS,

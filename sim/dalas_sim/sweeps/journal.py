@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from dalas_dsp.errors import InputError
 from dalas_dsp.folders import new_folder
 from dalas_dsp.outputs import JOURNAL
-from dalas_sim.sweeps.spec import FORMAT
 from dalas_sim.sweeps.trials import Outcome
 from dalas_sim.sweeps.versions import COLUMN, FIRST_RELEASE
 
 NAME = "journal.jsonl"
+FORMAT = 2
+SABINE_FORMAT = 1  # The same lines, of a sweep in which `t60` is Sabine's.
 
 
 class Journal:
@@ -42,16 +46,25 @@ class Journal:
                 file.write("\n" + json.dumps(outcomes))  # A torn line cannot spoil the next.
 
 
+def stored_format(folder: Path) -> int | None:
+    """Of the folder's journal; None if it has none."""
+    if not (path := folder / NAME).is_file():
+        return None
+    header = next(_entries(path), None)
+    version = header.get("format") if isinstance(header, dict) else None
+    if version not in (SABINE_FORMAT, FORMAT):
+        raise InputError(f"{path}: has format {version}; this release reads up to format {FORMAT}")
+    return int(version)
+
+
+def _entries(path: Path) -> Iterator[Any]:
+    with path.open("rb") as file:
+        for line in file:
+            with suppress(ValueError):  # Cut short by a crash.
+                yield json.loads(line)
+
+
 def _succeeded(path: Path) -> dict[str, Outcome]:
     """Failed trials are left out, and so are tried again."""
-    entries = []
-    for line in path.read_bytes().splitlines():
-        try:
-            entries.append(json.loads(line))
-        except ValueError:  # Cut short by a crash.
-            continue
-    version = entries[0].get("format") if entries and isinstance(entries[0], dict) else None
-    if version != FORMAT:
-        raise InputError(f"{path}: has format {version}; this release reads format {FORMAT}")
-    outcomes = (item for entry in entries[1:] for item in entry.items())
+    outcomes = (item for entry in islice(_entries(path), 1, None) for item in entry.items())
     return {key: {COLUMN: FIRST_RELEASE} | own for key, own in outcomes if own["status"] == "ok"}

@@ -33,6 +33,7 @@ class Sweep:
     rows: tuple[Row, ...]
     axes: tuple[str, ...]
     metrics: tuple[str, ...]
+    t60_is_sabines: bool = False
 
     @property
     def failed(self) -> tuple[Row, ...]:
@@ -45,14 +46,21 @@ class Sweep:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        if not (others := [each for each in self.versions if each != code_version()]):
-            return ()
-        share = "Some" if len(self.versions) > 1 else "All"
-        apart = " Their means are kept apart." * (len(self.versions) > 1)
-        return (
-            f"{share} rows were made by dalas {' and '.join(others)}; this is {code_version()}."
-            f"{apart} To run them again, use --force.",
-        )
+        notes = []
+        if others := [each for each in self.versions if each != code_version()]:
+            share = "Some" if len(self.versions) > 1 else "All"
+            apart = " Their means are kept apart." * (len(self.versions) > 1)
+            notes.append(
+                f"{share} rows were made by dalas {' and '.join(others)}; this is {code_version()}."
+                f"{apart} To run them again, use --force."
+            )
+        if self.t60_is_sabines:
+            notes.append(
+                "This folder was begun when t60 was Sabine's value, and all its rows keep that "
+                "meaning. Rename it sabine_t60 in the spec; in a new folder, or with --force, "
+                "t60 is what the room measures."
+            )
+        return tuple(notes)
 
     @cached_property
     def summary(self) -> tuple[Row, ...]:

@@ -12,7 +12,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from dalas_dsp.folders import require_replaceable
 from dalas_dsp.outputs import SWEEP
 from dalas_sim.sweeps.executors import Report
-from dalas_sim.sweeps.journal import Journal
+from dalas_sim.sweeps.journal import SABINE_FORMAT, Journal, stored_format
 from dalas_sim.sweeps.methods import Method
 from dalas_sim.sweeps.results import Sweep, tabulate
 from dalas_sim.sweeps.spec import Spec
@@ -28,6 +28,8 @@ def run_sweep(
     force: bool,
     progress: bool,
 ) -> Sweep:
+    if out is not None and not force and stored_format(out) == SABINE_FORMAT:
+        spec = replace(spec, t60_is_sabines="t60" in spec.scene.choices)
     jobs = plan_jobs(spec, methods)
     trials = [trial for job in jobs for trial in job.trials]
     if out is not None:
@@ -59,6 +61,7 @@ def run_sweep(
         if remaining:
             execute(remaining, report)
     sweep = tabulate([trial.columns | journal.outcomes[trial.key] for trial in trials], spec.axes)
+    sweep = replace(sweep, t60_is_sabines=spec.t60_is_sabines)
     for note in sweep.notes:
         console.print(note, style="yellow", markup=False, highlight=False)
     if out is not None:

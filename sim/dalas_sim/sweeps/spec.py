@@ -61,7 +61,10 @@ class Table:
 
 @dataclass(frozen=True)
 class Spec:
-    """`methods` is None if the file names none. Paths in `scene` are relative to `folder`."""
+    """`methods` is None if the file names none. Paths in `scene` are relative to `folder`.
+
+    `t60_is_sabines` is set for a folder that was begun when `t60` meant `sabine_t60`.
+    """
 
     seeds: tuple[int, ...]
     methods: tuple[str, ...] | None
@@ -69,11 +72,18 @@ class Spec:
     run: Table
     radio: Table
     folder: Path
+    t60_is_sabines: bool = False
 
     @property
     def axes(self) -> tuple[str, ...]:
         tables = self.scene, self.run, self.radio
         return tuple(name for table in tables for name in table.columns(next(table.points())))
+
+    def scene_points(self) -> Iterator[tuple[Values, Values]]:
+        """Each scene's columns in the results, and its options."""
+        names = {"t60": "sabine_t60"} if self.t60_is_sabines else {}
+        for point in self.scene.points():
+            yield self.scene.columns(point), renamed(point, names)
 
     def located(self, point: Values) -> Values:
         """Scene options with their paths made absolute."""
@@ -149,6 +159,10 @@ def _check_setting(values: Values) -> None:
 
 def with_count(settings: Values, speakers: int) -> Values:
     return settings | {"speakers": speakers} if settings.get("speakers") == KNOWN else settings
+
+
+def renamed(values: Values, names: Mapping[str, str]) -> Values:
+    return {names.get(key, key): value for key, value in values.items()}
 
 
 def _depth(value: Any) -> int:

@@ -20,7 +20,7 @@ from dalas_sim.options import scene_options
 from dalas_sim.scene import Scene, build_scene
 from dalas_sim.scoring import Scorer
 from dalas_sim.sweeps.methods import Method
-from dalas_sim.sweeps.spec import MAX_ROWS, PATH_OPTIONS, Spec, Values, with_count
+from dalas_sim.sweeps.spec import MAX_ROWS, PATH_OPTIONS, Spec, Values, renamed, with_count
 from dalas_sim.sweeps.versions import COLUMN, FIRST_RELEASE, code_version
 
 _POSITION_FIGURES = (
@@ -32,6 +32,8 @@ _POSITION_FIGURES = (
     "error_deg",
     "noises_found",
 )
+# Keys keep the names of the first release, in which `t60` was Sabine's.
+_NAMES_IN_KEYS = {"sabine_t60": "t60", "t60": "measured_t60"}
 
 Outcome = dict[str, Any]  # "status", "error", the version and the figures.
 
@@ -60,15 +62,15 @@ def plan_jobs(spec: Spec, methods: Mapping[str, Method]) -> list[Job]:
         raise InputError(f"this sweep has {rows:,} rows; the limit is {MAX_ROWS:,}")
     stamp = cache(_stamp)
     jobs = []
-    for seed, point in product(spec.seeds, spec.scene.points()):
+    for seed, (scene_columns, point) in product(spec.seeds, spec.scene_points()):
         options = spec.located(point) | {"seed": seed}
         files = [stamp(path) for path in _paths(options)]
-        trials = []
+        scene, trials = renamed(point, _NAMES_IN_KEYS), []
         for run, radio, name in product(spec.run.points(), spec.radio.points(), methods):
             method = methods[name]
             # The first entry never changes, so that every release's journals can be resumed.
-            identity = [FIRST_RELEASE, point, files, seed, run, radio, name, method.source]
-            columns = spec.scene.columns(point) | spec.run.columns(run) | spec.radio.columns(radio)
+            identity = [FIRST_RELEASE, scene, files, seed, run, radio, name, method.source]
+            columns = scene_columns | spec.run.columns(run) | spec.radio.columns(radio)
             trials.append(
                 Trial(
                     hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:24],
