@@ -166,7 +166,7 @@ def test_intervals_are_students_for_means_and_wilsons_for_shares():
         ({"run": {"preset": ["paper", "best"]}}, "must be one of paper, robust"),
         ({"radio": {"loss": 10}}, "loss = 10"),
         ({"methods": ["srp"]}, "unknown method 'srp'"),
-        ({"format": 3}, "has format = 2"),
+        ({"format": 2}, "has format = 2"),
         ({"seeds": 1_000_000, "run": {"laps": [1, 2]}}, "the limit is 1,000,000"),
     ],
 )
