@@ -12,6 +12,10 @@ COPY . .
 RUN /opt/dalas/bin/pip install --no-cache-dir --no-deps .
 
 FROM ${BASE_IMAGE}
+# Only sound cards need PortAudio. A base image that has it need not be Debian's.
+ARG SOUND_CARDS=no
+RUN [ "$SOUND_CARDS" = no ] || ldconfig -p | grep -q libportaudio \
+    || (apt-get update && apt-get install --yes --no-install-recommends libportaudio2 && rm -rf /var/lib/apt/lists/*)
 COPY --from=build /opt/dalas /opt/dalas
 ENV PATH=/opt/dalas/bin:$PATH LANG=C.UTF-8
 USER 10001:10001

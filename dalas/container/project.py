@@ -24,15 +24,19 @@ def write_project(network: Network, out: Path, *, force: bool = False) -> None:
     """The recordings stay where they are; the set-up service reads them from there."""
     inputs, nodes = {f"./{NETWORK_NAME}": NETWORK_NAME}, []
     for node in network.nodes:
+        if node.device:
+            nodes.append(replace(node, address=None))
+            continue
         check_audio(node)
         assert isinstance(node.audio, tuple)
         # Some formats are known only by their suffix.
         names = [inputs.setdefault(str(p), f"audio-{len(inputs)}{p.suffix}") for p in node.audio]
         nodes.append(replace(node.with_paths(out / name for name in names), address=None))
+    cards = [node.id for node in nodes if node.device]
     with new_folder(out, PROJECT, force=force) as folder:
         files = {
             NETWORK_NAME: network_toml(replace(network, nodes=tuple(nodes)), out),
-            "docker-compose.yml": compose_text([node.id for node in nodes], "image", inputs),
+            "docker-compose.yml": compose_text([node.id for node in nodes], "image", inputs, cards),
         }
         for name, text in files.items():
             (folder / name).write_text(text, encoding="utf-8")

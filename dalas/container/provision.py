@@ -25,7 +25,9 @@ def provision(network: Network, parties: Path) -> None:
     write_keys(parties, [node.id for node in network.nodes])
     for node in network.nodes:
         folder = parties / party_name(node.id)
-        own = replace(node, audio=(_copy_channels(node, folder),), channels=None)
+        own = node
+        if not node.device:
+            own = replace(node, audio=(_copy_channels(node, folder),), channels=None)
         _write(folder / NETWORK_NAME, network_toml(replace(network, nodes=(own,)), folder))
     remote = tuple(
         replace(node, audio=None, channels=None, address=f"tcp://{party_name(node.id)}:{PORT}")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import yaml
@@ -24,6 +24,8 @@ _HEADER = """\
 _PROBE = f"import socket; socket.create_connection(('127.0.0.1', {PORT}), 2).recv(1)"
 # One user owns all the containers, and may choose any separation at the console.
 _SHARE = "--share=${DALAS_SHARE:-audio}"
+_SOUND_DEVICES, _ALSA_MAJOR = "/dev/snd", 116
+_AUDIO_GROUP = "${DALAS_AUDIO_GID:-29}"  # The host's number counts, and this is Debian's.
 _AFTER_SETUP = {"setup": {"condition": "service_completed_successfully"}}
 _SHARED = {
     "image": "${COMPOSE_PROJECT_NAME:-dalas}-dalas",
@@ -50,11 +52,19 @@ def demo_compose() -> str:
     return compose_text(DEMO_NODES, ".", {})
 
 
-def compose_text(node_ids: Sequence[str], context: str, inputs: Mapping[str, str]) -> str:
-    """`inputs` maps files of the host to their names in the set-up's input folder."""
+def compose_text(
+    node_ids: Sequence[str], context: str, inputs: Mapping[str, str], cards: Collection[str] = ()
+) -> str:
+    """`inputs` maps files of the host to their names in the set-up's input folder.
+
+    The nodes whose ids are in `cards` get the host's sound cards.
+    """
+    arguments = {"BASE_IMAGE": "${BASE_IMAGE:-python:3.12-slim}"}
+    if cards:
+        arguments["SOUND_CARDS"] = "yes"
     names = [party_name(party) for party in (COORDINATOR, *node_ids)]
     setup = _SHARED | {
-        "build": {"context": context, "args": {"BASE_IMAGE": "${BASE_IMAGE:-python:3.12-slim}"}},
+        "build": {"context": context, "args": arguments},
         "entrypoint": ["python", "-m", "dalas.container.provision"],
         "command": [str(INPUT / NETWORK_NAME) if inputs else "demo"],
         "user": "root",  # To read the host's files, and hand each volume to the nodes' user.
@@ -80,7 +90,7 @@ def compose_text(node_ids: Sequence[str], context: str, inputs: Mapping[str, str
             _bind("./docker-compose.yml", str(HOST_FILE)),
         ],
     }
-    nodes = {name: _node(i, name) for i, name in zip(node_ids, names[1:], strict=True)}
+    nodes = {name: _node(i, name, i in cards) for i, name in zip(node_ids, names[1:], strict=True)}
     project = {
         "x-node": _NODE,
         "services": {"setup": setup, names[0]: coordinator, **nodes},
@@ -92,14 +102,19 @@ def compose_text(node_ids: Sequence[str], context: str, inputs: Mapping[str, str
     return _HEADER + text
 
 
-def _node(node_id: str, name: str) -> dict[Any, Any]:
+def _node(node_id: str, name: str, has_card: bool) -> dict[Any, Any]:
     network, keys = PARTIES / name / NETWORK_NAME, f"--keys={PARTIES}"
     bind = f"--bind=tcp://0.0.0.0:{PORT}"
-    return {
+    service: dict[Any, Any] = {
         _Merge(): _NODE,
         "command": ["node", str(network), f"--id={_literal(node_id)}", keys, bind, _SHARE],
         "volumes": [f"{name}:{PARTIES / name}:ro"],
     }
+    if has_card:  # Unlike `devices`, a mount also shows cards that are plugged in later.
+        service["volumes"].append(_bind(_SOUND_DEVICES, _SOUND_DEVICES))
+        service["device_cgroup_rules"] = [f"c {_ALSA_MAJOR}:* rw"]
+        service["group_add"] = [_AUDIO_GROUP]
+    return service
 
 
 def _bind(source: str, target: str) -> dict[str, Any]:

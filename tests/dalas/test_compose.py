@@ -31,6 +31,19 @@ def test_a_project_gives_each_container_its_own_volume_and_no_ports(tmp_path):
     assert (tmp_path / "p/image/dalas_node/machine.py").exists()
 
 
+def test_only_a_node_with_a_card_gets_the_hosts_sound_devices(tmp_path):
+    network = dalas.load_network(small_scene().write(tmp_path / "scene"))
+    card = replace(network.nodes[0], audio=None, device="USB", channels=(3, 4))
+    write_project(network := replace(network, nodes=(card, network.nodes[1])), tmp_path / "p")
+    services = yaml.safe_load((tmp_path / "p/docker-compose.yml").read_text())["services"]
+    for word in ("/dev/snd", "c 116:* rw", "DALAS_AUDIO_GID"):
+        assert [name for name, service in services.items() if word in str(service)] == ["node-n01"]
+    assert services["setup"]["build"]["args"]["SOUND_CARDS"] == "yes"
+    assert dalas.load_network(tmp_path / "p/network.toml").nodes[0] == card
+    provision(network, tmp_path / "parties")
+    assert dalas.load_network(tmp_path / "parties/node-n01/network.toml").nodes == (card,)
+
+
 @pytest.mark.parametrize("recorded", [True, False])
 def test_force_replaces_a_project_but_not_the_users_network_or_pictures(tmp_path, recorded):
     path = small_scene().write(tmp_path / "scene")

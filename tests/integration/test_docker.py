@@ -147,3 +147,26 @@ def test_a_generated_project_serves_channels_of_one_file_under_any_ids(tmp_path)
     assert [(node["id"], node["status"]) for node in result["nodes"]] == [(i, "ok") for i in ids]
     expected = np.array([speaker.position for speaker in dalas.run(tmp_path / "net.toml").speakers])
     assert_found([speaker["position"] for speaker in result["speakers"]], expected, 0.001)
+
+
+def test_a_node_in_a_container_finds_its_sound_card(tmp_path):
+    """ALSA's null device stands in for the card, and a folder for the host's /dev/snd."""
+    (tmp_path / "net.toml").write_text("[[nodes]]\nid = 'a'\nspacing = 0.1\ndevice = 'card'")
+    folder = tmp_path / "project"
+    assert command("compose", tmp_path / "net.toml", "--out", folder).returncode == 0
+    (folder / "snd").mkdir()
+    (folder / "snd/alsa.conf").write_text("pcm.card { type null }\npcm.default { type null }")
+    stand_in = {
+        "volumes": ["./snd:/dev/snd:ro"],
+        "environment": ["ALSA_CONFIG_PATH=/dev/snd/alsa.conf"],
+    }
+    (folder / "docker-compose.override.yml").write_text(
+        json.dumps({"services": {"node-a": stand_in}})
+    )
+    with running(folder) as project:
+        node = project.container("node-a")
+        assert 'device = "card"' in docker("exec", node, "dalas", "devices")
+        assert docker("exec", node, "id", "-G").split() == ["10001", "29"]
+        (details,) = json.loads(docker("inspect", node))
+    assert details["State"]["Health"]["Status"] == "healthy"
+    assert details["HostConfig"]["DeviceCgroupRules"] == ["c 116:* rw"]
