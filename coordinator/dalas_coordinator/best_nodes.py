@@ -22,6 +22,7 @@ from dalas_protocol.clock import RATE_HZ
 from dalas_protocol.messages.estimator import Changes, Wiring, wiring_at
 from dalas_protocol.messages.voices import LENT_MICS, Span
 from dalas_protocol.network import NodeSpec
+from dalas_protocol.settings import SEPARATOR
 
 SpansS = Sequence[tuple[float, float]]
 
@@ -46,7 +47,8 @@ class BestNodes:
     def __init__(self, session: Session, census: Census) -> None:
         self._session, self._nodes = session, session.fit_nodes or session.nodes
         # In the paper's method, no node ever stands in for another.
-        self.fixed = (session.settings.preset, session.settings.separation) == ("paper", "local")
+        method = session.settings.preset, session.settings.separation, session.settings.separator
+        self.fixed = method == ("paper", "local", SEPARATOR)
         self.layout = census.layout
         self._columns = {node_id: index for index, node_id in enumerate(self.layout.baselines_of)}
         wirings = census.wirings or [[] for _ in range(len(self.layout))]

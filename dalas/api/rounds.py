@@ -17,13 +17,16 @@ from dalas.api.saving import reporter, result_folder
 from dalas.local.connections import in_this_process, over_zeromq
 from dalas.local.processes import NodeProcesses
 from dalas_coordinator.cluster.plan import BestNode, Plan, Progress, nearest_node
+from dalas_coordinator.cluster.topologies import TOPOLOGIES
 from dalas_coordinator.results import Outcome
 from dalas_dsp.errors import InputError
 from dalas_dsp.folders import StrPath
 from dalas_dsp.signals import ArraySignal
+from dalas_node.separators import SEPARATORS, separator_of
+from dalas_node.spatial_models import SPATIAL_MODELS
 from dalas_protocol.in_process import Medium
 from dalas_protocol.network import MAX_NODES, Network, NodeSpec
-from dalas_protocol.settings import resolve_settings
+from dalas_protocol.settings import Settings, resolve_settings
 from dalas_protocol.sharing import Share
 from dalas_protocol.transport import Transport
 from dalas_sim.radio import Radio, RadioMedium, as_radio
@@ -43,6 +46,9 @@ class SettingOptions(TypedDict, total=False):
     post_filter: bool | None
     helpers: int | str | None
     decoder: str | None
+    spatial_model: str | None
+    separator: str | None
+    topology: str | None
     recording_id: str | None
     sound_speed: float | None
     cell_m: float | None
@@ -148,6 +154,9 @@ def connect(plan: Plan, options: RoundOptions, share: Share) -> Iterator[tuple[P
     `share` is for the nodes that are started here.
     """
     keys, processes, radio = options.get("keys"), options.get("processes"), options.get("radio")
+    TOPOLOGIES.require(plan.settings.topology)
+    if not keys or not all(node.address for node in plan.network.nodes):
+        share = _with_plugins(plan.settings, share)
     if not keys and not processes:
         medium = Medium() if radio is None else RadioMedium(as_radio(radio), plan.network)
         connection = in_this_process(plan.network, medium, share)
@@ -160,6 +169,13 @@ def connect(plan: Plan, options: RoundOptions, share: Share) -> Iterator[tuple[P
     with connection as (reached, transport):
         addresses = {node.id: node.address for node in reached.nodes if node.address}
         yield replace(plan, addresses=addresses), transport
+
+
+def _with_plugins(settings: Settings, share: Share) -> Share:
+    """What nodes on this machine must share, given that they have the plug-ins."""
+    SPATIAL_MODELS.require(settings.spatial_model)
+    SEPARATORS.require(settings.separator)
+    return "audio" if share == "voices" and not separator_of(settings).separates else share
 
 
 def _refuse_audio_for_running_nodes(network: Network, options: RoundOptions) -> None:

@@ -21,6 +21,7 @@ WINDOW_M = 0.2  # this far each way.
 
 _LAG_MARGIN_M = 0.03  # Beyond the spacing, which may have been measured too short.
 _PHASES = 256  # A phase is one byte.
+PHASE_STEP_RAD = 2 * np.pi / _PHASES
 _COHERENCES = 64
 _LOBES = 4  # Of the interpolating sinc, on each side.
 _DIRECT_SHARE = 0.86  # Of an onset's power. The rest is the diffuse field.
@@ -89,6 +90,7 @@ class Baseline:
     """Two microphones a known distance apart. Their place and heading do not matter here."""
 
     def __init__(self, spacing_m: float, wavenumbers: Floats, blur_m: float) -> None:
+        self.spacing_m = spacing_m
         self.wavenumbers = wavenumbers.astype(np.float32)  # (bin,), in rad/m
         self._reach = lag_reach(spacing_m)
         tdoas_m = np.arange(-self._reach, self._reach + 1) * LAG_M

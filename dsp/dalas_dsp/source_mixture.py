@@ -6,10 +6,13 @@ shares, times a gain that is this baseline's own. (E4) to (E8) are in docs/estim
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from dalas_dsp.arrays import Bools, Complexes, Floats, Ints, Numbers
 from dalas_dsp.baseline import Baseline, phase_codes
+from dalas_dsp.phases import Phases
 from dalas_dsp.spectral import phasors as unit_phasors
 
 _FAINT = 0.15  # A bin with less onset weight than this, of 4 at most, adds only work.
@@ -26,9 +29,17 @@ class SourceMixture:
     """`phasors` and `weights` (frame, bin) are the sums of a baseline's onsets in each frame.
 
     `suppose` names the sources, and each `e_step` then sets the hidden variables.
+    `model` gives the likelihood ratios.
     """
 
-    def __init__(self, baseline: Baseline, phasors: Complexes, weights: Floats) -> None:
+    def __init__(
+        self,
+        baseline: Baseline,
+        phasors: Complexes,
+        weights: Floats,
+        model: Callable[[Phases], Floats] = Phases.coherence_ratios,
+    ) -> None:
+        self._model = model
         self._baseline, (self._frame_count, self._bin_count) = baseline, weights.shape
         chosen = weights > _FAINT
         chosen[:, 0] = True  # `by_frame` needs an onset in every frame. A faint one weighs nothing.
@@ -53,8 +64,8 @@ class SourceMixture:
         """
         self._tdoas_m, self._nearness = tdoas_m, nearness
         self.gains = gains.astype(np.float32)
-        ratios = self._baseline.likelihood_ratios(
-            tdoas_m, self.bins, self._phases, self._sizes, moving
+        ratios = self._model(
+            Phases(self._baseline, self.bins, self._phases, self._sizes, tdoas_m, moving)
         )
         self._lifts = ratios - 1
         self._shares = np.zeros_like(ratios)

@@ -34,7 +34,7 @@ class Context:
     grid: Grid = field(init=False)
     place: int = field(init=False)
     ring_size: int = field(init=False)
-    successor: Peer = field(init=False)
+    successor: Peer | None = field(init=False)
 
     clock: Clock = field(init=False)
     span_s: tuple[float, float] = field(init=False)
@@ -61,6 +61,10 @@ class Context:
             self.keep(make())
         state: T = self._states[kind]
         return state
+
+    def onward(self, message: Message, *, last: bool) -> Output:
+        """For the successor, unless there is none or this is the `last` hop."""
+        return message if last or self.successor is None else (self.successor, message)
 
     def release(self) -> None:
         """Free the epoch's objects now. They may refer back to this one, and so outlive it."""
@@ -100,7 +104,7 @@ def handles(kind: type[M], *, from_nodes: bool = False) -> Callable[[Handler[M]]
 
 
 def term_of(kind: type[Q]) -> Callable[[Callable[[Context, Q], Floats]], Callable[..., Floats]]:
-    """Registers the function that gives this node's term of a sum over the ring."""
+    """Registers the function that gives this node's term of a sum over the nodes."""
 
     def register(term: Callable[[Context, Q], Floats]) -> Callable[..., Floats]:
         TERMS[kind] = term

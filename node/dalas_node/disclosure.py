@@ -7,7 +7,7 @@ from collections import defaultdict
 
 from dalas_protocol.link import Link
 from dalas_protocol.messages.base import Message, Peer
-from dalas_protocol.messages.voices import Unprocessed
+from dalas_protocol.messages.voices import Unprocessed, Unseparated
 from dalas_protocol.sharing import SHARED_SOUND, Share, exceeds
 from dalas_protocol.traffic import COORDINATOR
 from dalas_protocol.transport import is_coordinator
@@ -25,13 +25,14 @@ def refusal_to_send(
     """Microphone signals go only to a node that is dialled, and so has to prove its key.
 
     Without an address they would go back by a routing id, which any caller can take over.
-    The one exception is `Unprocessed`, a single microphone for the coordinator's report.
+    The exceptions, `Unprocessed` and `Unseparated`, are one channel for the coordinator.
     """
     if refusal := _beyond(message.discloses, share):
-        return refusal
+        why = ", and the separator does not say that it separates"
+        return refusal + why * isinstance(message, Unseparated)
     to_a_node = not is_coordinator(peer.id) and (peer.address or not over_sockets)
-    for_the_report = isinstance(message, Unprocessed) and is_coordinator(peer.id)
-    if message.discloses == "audio" and not (to_a_node or for_the_report):
+    one_channel = isinstance(message, Unprocessed | Unseparated) and is_coordinator(peer.id)
+    if message.discloses == "audio" and not (to_a_node or one_channel):
         return f"refuses to send {SHARED_SOUND['audio']} anywhere but to another node's address"
     return None
 

@@ -122,7 +122,7 @@ def _gaussian(sigma: float) -> Floats:
     return np.asarray(taps / taps.sum(), np.float32)
 
 
-def _log_von_mises(angles: Floats, kappa: float) -> Floats:
+def log_von_mises(angles: Floats, kappa: float) -> Floats:
     """The Gaussian of (2), restricted to the unit circle and normalised there."""
     return kappa * np.cos(angles) - math.log(2 * np.pi * np.i0(kappa))
 
@@ -134,7 +134,7 @@ def _kernel(kappa: float) -> tuple[Floats, float]:
     # Sharing PRPs between phases adds step² / 6 of variance, and rounding the means step² / 12.
     sharper = 1 / (1 / kappa - step**2 / 4)
     turns = np.arange(PHASE_BINS) * step
-    logs = _log_von_mises(turns[:, None] - turns, sharper)
+    logs = log_von_mises(turns[:, None] - turns, sharper)
     middle = float(logs.max()) - _LOG_RANGE / 2
     return np.exp(np.maximum(logs - middle, -_LOG_RANGE / 2)).astype(np.float32), math.exp(middle)
 

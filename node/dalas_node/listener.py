@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from dalas_node.bridges import Bridges
 from dalas_node.context import Context
 from dalas_node.em import band_bins
 from dalas_node.neighbours import Neighbours
+from dalas_node.spatial_models import likelihood_ratios
 from dalas_protocol.geometry import BRIDGE_M
 from dalas_protocol.messages.base import ProtocolError
 from dalas_protocol.messages.estimator import (
@@ -53,7 +55,8 @@ def mixture_of(
 ) -> SourceMixture:
     """A baseline's mixture over its onsets (frame, bin), whose bins lie at `hz`."""
     wavenumbers = tuple(2 * np.pi * hz / settings.sound_speed)
-    return SourceMixture(shared_baseline(spacing_m, wavenumbers, settings.blur_m), phasors, weights)
+    baseline = shared_baseline(spacing_m, wavenumbers, settings.blur_m)
+    return SourceMixture(baseline, phasors, weights, partial(likelihood_ratios, settings))
 
 
 class Listener:

@@ -12,6 +12,7 @@ from dalas_protocol.validation import checked
 
 MAX_SPEAKERS = 32
 RECORDING_ID = "recording"
+SPATIAL_MODEL, SEPARATOR = "coherence", "guided"
 
 
 def _about(meaning: str, unit: str = "", **bounds: Any) -> Meta:
@@ -42,6 +43,15 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     decoder: Annotated[
         Literal["position", "thesis"], _about("The Viterbi decoder that proposes new sources")
     ] = "position"
+    spatial_model: Annotated[
+        str, _about("Plug-in that scores a phase: coherence, gaussian or your own", max_length=100)
+    ] = SPATIAL_MODEL
+    separator: Annotated[
+        str, _about("Plug-in that extracts a voice: guided or your own", max_length=100)
+    ] = SEPARATOR
+    topology: Annotated[
+        str, _about("Plug-in that links the nodes: ring, tree or your own", max_length=100)
+    ] = "ring"
     recording_id: Annotated[
         str, _about("The file id in speakers.rttm, which a scorer's reference must share")
     ] = RECORDING_ID
@@ -56,7 +66,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     band_low_hz: Annotated[float, _about("Lowest frequency used", "Hz", ge=0, le=8000)] = 150.0
     band_high_hz: Annotated[float, _about("Highest frequency used", "Hz", ge=0, le=8000)] = 7000.0
     variance: Annotated[
-        float, _about("Paper preset: spread of a PRP about its mean, σ²", ge=0.01, le=4)
+        float, _about("Paper preset and gaussian model: spread of a PRP, σ²", ge=0.01, le=4)
     ] = 0.1
     blur_m: Annotated[float, _about("Spread of a source's TDOA, times c", "m", ge=0, le=0.2)] = (
         0.008
@@ -80,6 +90,11 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             raise ValueError(
                 f"band_high_hz = {self.band_high_hz:g} must be at least 100 Hz above "
                 f"band_low_hz = {self.band_low_hz:g}"
+            )
+        if self.preset == "paper" and self.spatial_model != SPATIAL_MODEL:
+            raise ValueError(
+                f"spatial_model = {self.spatial_model!r} needs the robust preset; the paper's "
+                "method has its own model"
             )
         if self.mask_high < self.mask_low:
             raise ValueError(f"mask_low = {self.mask_low:g} exceeds mask_high = {self.mask_high:g}")

@@ -1,5 +1,6 @@
 """The real state machines over simulated links that lose, repeat, reorder and die."""
 
+import itertools
 import random
 from functools import cache
 
@@ -18,8 +19,8 @@ def tiny():
 
 
 @cache
-def ideal(dead, separation):
-    return dalas.run(without(tiny(), dead), separation=separation)
+def ideal(dead, **settings):
+    return dalas.run(without(tiny(), dead), **settings)
 
 
 @pytest.mark.parametrize(
@@ -34,16 +35,17 @@ def test_under_any_schedule_the_result_is_that_of_the_survivors(seeds):
             i: rng.uniform(0, 8) * rng.random() for i in rng.sample(ids, rng.choice([0, 1, 2, 3]))
         }
         radio = LOSSY | {"seed": seed, "deaths": deaths, "bandwidth_kbps": rng.choice([None, 2000])}
+        settings = {"separation": separation, "topology": ("ring", "tree")[seed % 2]}
         try:
-            result = dalas.run(tiny(), radio=radio, separation=separation)
+            result = dalas.run(tiny(), radio=radio, **settings)
         except dalas.RunError as error:
             assert len(deaths) == 3, (seed, error)  # noqa: PT017
             seen.add("too few")
             continue
         assert dropped(result) <= deaths.keys(), seed
-        assert_same(result, ideal(frozenset(dropped(result)), separation))
-        seen.add(len(dropped(result)))
-    assert seen == {0, 1, 2, "too few"}
+        assert_same(result, ideal(frozenset(dropped(result)), **settings))
+        seen.add((settings["topology"], len(dropped(result))))
+    assert seen == {"too few", *itertools.product(["ring", "tree"], range(3))}
 
 
 def test_latency_and_resent_bytes_are_reported_and_seeded():

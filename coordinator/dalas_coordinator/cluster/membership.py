@@ -35,7 +35,7 @@ T = TypeVar("T")
 
 
 def conduct(plan: Plan, transport: Transport, work: Callable[[Session], T]) -> tuple[T, Outcome]:
-    """One round: form the ring, do `work`, which must `focus` it, and collect the byte counts."""
+    """One round: link the nodes, do `work`, which must `focus` it, and collect the byte counts."""
     roster, started_s = _Roster(plan, transport), transport.now_s()
     session: Session | None = None
     while True:
@@ -44,7 +44,7 @@ def conduct(plan: Plan, transport: Transport, work: Callable[[Session], T]) -> t
             earlier_clocks = session.earlier_clocks | session.clocks if session else {}
             session = roster.assemble(exchange)
             session.earlier_clocks = earlier_clocks
-            session.form_ring()
+            session.configure()
             product = work(session)
             # Links that take no time at all leave only the computing to report.
             elapsed_s = transport.now_s() - started_s or sum(session.timings_s.values())

@@ -1,4 +1,4 @@
-"""A formed ring, as the steps of a round see it."""
+"""The nodes that take part, as the steps of a round see it."""
 
 from __future__ import annotations
 
@@ -6,12 +6,15 @@ import itertools
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import TypeVar, get_args
 
+import numpy as np
 from msgspec.structs import replace
 
 from dalas_coordinator.cluster.exchange import Exchange, NodesLost
 from dalas_coordinator.cluster.plan import Plan
+from dalas_coordinator.cluster.topologies import Routes
 from dalas_dsp.arrays import Floats
 from dalas_dsp.errors import InputError
 from dalas_protocol.clock import Clock
@@ -29,7 +32,7 @@ _LENDERS = 2  # Every microphone is then compared with four others, so that work
 
 
 def _lenders(ids: Sequence[str]) -> dict[str, list[str]]:
-    """Each node's predecessors on the ring, with no two nodes lending to each other."""
+    """Each node's predecessors in the file, with no two nodes lending to each other."""
     lenders: dict[str, list[str]] = {node_id: [] for node_id in ids}
     for back, (place, node_id) in itertools.product(range(1, _LENDERS + 1), enumerate(ids)):
         other = ids[(place - back) % len(ids)]
@@ -43,7 +46,7 @@ class Session:
 
     def __init__(self, plan: Plan, exchange: Exchange, statuses: Mapping[str, Status]) -> None:
         self.plan, self.settings, self.exchange = plan, plan.settings, exchange
-        self.nodes = [node for node in plan.network.nodes if node.id in statuses]  # Ring order.
+        self.nodes = [node for node in plan.network.nodes if node.id in statuses]
         self.statuses = dict(statuses)
         self.arrays = {node.id: statuses[node.id].array(node.shape_m) for node in self.nodes}
         self.lenders: dict[str, list[str]] = {}  # See `relay`.
@@ -69,7 +72,7 @@ class Session:
 
     @property
     def fit_nodes(self) -> list[NodeSpec]:
-        """The ring, less the nodes that were dropped during the round and stay on it muted."""
+        """Less the nodes that were dropped during the round, and stay in it muted."""
         return [node for node in self.nodes if self.statuses[node.id].condition != "dropped"]
 
     def bridge(self, wanted: bool) -> None:
@@ -87,13 +90,17 @@ class Session:
                 mics_m = self.statuses[node.id].array(node.shape_m).mics_m
                 self.arrays[node.id] = ArrayGeometry(self.arrays[node.id].gaps_m, mics_m)
 
-    def form_ring(self) -> None:
-        ids, room = [node.id for node in self.nodes], self.plan.network.region
-        successors = [self.exchange.peers[node_id] for node_id in ids[1:] + ids[:1]]
-        requests = {
-            node_id: Configure(self.settings, room, place, len(ids), successors[place])
-            for place, node_id in enumerate(ids)
-        }
+    @cached_property
+    def routes(self) -> Routes:
+        return Routes.of(self.settings.topology, self.nodes)
+
+    def configure(self) -> None:
+        """Give every node the settings, and its part in the topology."""
+        room, size, requests = self.plan.network.region, len(self.nodes), {}
+        for node_id, place in self.routes.places.items():
+            onward = self.routes.successors[node_id]
+            successor = None if onward is None else self.exchange.peers[onward]
+            requests[node_id] = Configure(self.settings, room, place, size, successor)
         self.exchange.ask(requests, Done)
 
     def focus(self, clocks: Mapping[str, Clock]) -> None:
@@ -131,16 +138,20 @@ class Session:
                 requests[node_id] = Relay(start, stop - start, to, lenders)
         self.exchange.ask(requests, Done)
 
-    def sum(self, query: Query) -> Floats:
-        """The sum of all nodes' terms, gathered in one lap of the ring."""
+    def sum(self, query: Query, length: int) -> Floats:
+        """The sum (length,) of all nodes' terms. They add it up among themselves."""
         query = replace(query, lap=self._sums)
         self._sums += 1
         for node in self.nodes:
             self.exchange.tell(node.id, query)
-        sender, result = self.exchange.expect(Partial)
-        if (result.lap, result.hop) != (query.lap, len(self.nodes)):
-            raise NodesLost({sender: "sent a sum out of turn"})
-        return result.total * query.step
+        total, missing = np.zeros(length, np.int64), len(self.nodes)
+        while missing > 0:  # Several roots each send their part.
+            sender, part = self.exchange.expect(Partial)
+            expected = query.lap, self.routes.places[sender] + 1, (length,)
+            if (part.lap, part.hop, part.total.shape) != expected:
+                raise NodesLost({sender: "sent a sum that is not of this round"})
+            total, missing = total + part.total, missing - part.hop
+        return np.asarray(total * float(query.step))
 
     def mark(self, node_id: str, condition: Condition, reason: str) -> None:
         """Add a finding to a node's status. The worse condition stands."""

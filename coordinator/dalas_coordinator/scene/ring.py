@@ -10,6 +10,7 @@ import numpy as np
 
 from dalas_coordinator.cluster.exchange import NodesLost
 from dalas_coordinator.cluster.session import Session
+from dalas_coordinator.scene.fits import fitted
 from dalas_coordinator.scene.layouts.free_layout import FreeLayout
 from dalas_coordinator.scene.layouts.layout import Layout
 from dalas_coordinator.scene.source import Source
@@ -21,7 +22,6 @@ from dalas_dsp.onsets import FRAME_S, FRAME_SAMPLES
 from dalas_protocol.messages.estimator import (
     BLOCK_CURVE_STEP,
     BLOCK_FRAMES,
-    EVIDENCE_STEP,
     NEARNESS_STEP,
     POOLED_CURVE_STEP,
     TDOA_STEP_M,
@@ -33,13 +33,10 @@ from dalas_protocol.messages.estimator import (
     Description,
     Fit,
     Hypothesis,
-    PsiCode,
     Section,
-    Weights,
     Wiring,
     wiring_at,
 )
-from dalas_protocol.messages.ring import Stepped
 
 _MARGIN_FRAMES = 16  # Onsets are judged against the sound round them.
 _TRAIT_STEP = 0.05
@@ -71,7 +68,6 @@ class Ring:
 
     def __init__(self, session: Session, layout: Layout) -> None:
         self._session, self._layout, self._fits = session, layout, itertools.count()
-        self._code = PsiCode(session.settings.psi_bits, len(session.nodes))
         self.frames = range(0)
         self._relayed: set[range] = set()  # The nodes keep what their bridges heard of these.
         self._present: Bools = np.zeros((0, len(layout)), bool)  # (frame, baseline)
@@ -100,19 +96,17 @@ class Ring:
     def fit(
         self, sources: Sequence[Source], trace: Floats | None = None, *, warm: bool = False
     ) -> list[Source]:
-        """Send ψ round the ring, and return the sources with their new ψ and evidence.
+        """Have the nodes fit ψ, and return the sources with their new ψ and evidence.
 
         Each node's log-likelihood at each hop is added to `trace` (hop,), if that is given.
         A `warm` fit starts near its end, and takes a lap less.
         """
         session, frames, number = self._session, self.frames, next(self._fits)
         psi = np.reshape([s.during(s.psi, frames) for s in sources], (len(sources), len(frames)))
-        start, laps = self._code.packed(psi), session.settings.laps - warm
         parts = hypotheses(sources, self._layout, frames, list(self._layout.baselines_of))
-        for place, (node_id, part) in enumerate(parts.items()):
-            message = Fit(number, part, None if place else start, trace is not None, laps)
-            session.exchange.tell(node_id, message)
-        result = self._result(number, psi.shape, trace)
+        traced, laps = trace is not None, session.settings.laps - warm
+        fits = {node_id: Fit(number, part, None, traced, laps) for node_id, part in parts.items()}
+        result = fitted(session, fits, psi, trace)
         return [
             replace(
                 s,
@@ -138,12 +132,8 @@ class Ring:
 
     def describe(self, sources: Sequence[Source]) -> tuple[dict[int, Traits], Floats]:
         """The traits of the last fit's sources, and a node's harmonic onsets in each frame."""
-        total, form = (
-            self._session.sum(Describe(step=_TRAIT_STEP)),
-            Description.empty(len(sources), len(self.frames)),
-        )
-        if total.shape != form.flat().shape:
-            raise NodesLost({self._session.nodes[-1].id: "sent traits that are not of this round"})
+        form = Description.empty(len(sources), len(self.frames))
+        total = self._session.sum(Describe(step=_TRAIT_STEP), len(form.flat()))
         sums, count = form.filled(total), len(set(self._layout.owners))
         traits = zip(sums.textures / count, sums.voices / count, strict=True)
         by_id = dict(zip((source.id for source in sources), traits, strict=True))
@@ -155,26 +145,6 @@ class Ring:
         near = self._layout.nearness(source.positions_m).mean(axis=0) ** 2
         present = np.maximum(self._present[own] @ near / near.sum(), _LEAST_PRESENT)
         return np.asarray(total[own] / np.sqrt(present * len(self._layout)), np.float32)
-
-    def _result(
-        self, number: int, shape: tuple[int, ...], trace: Floats | None
-    ) -> tuple[Floats, Floats]:
-        result, steps = None, 0 if trace is None else len(trace)
-        while result is None or steps:
-            sender, message = self._session.exchange.expect(Weights, Stepped)
-            if isinstance(message, Stepped) and trace is not None and message.hop < len(trace):
-                trace[message.hop] += message.log_likelihood
-                steps -= 1
-            elif (
-                isinstance(message, Weights)
-                and message.evidence is not None
-                and (message.fit, message.psi.shape, message.evidence.shape)
-                == (number, shape, shape)
-            ):
-                result = self._code.unpacked(message.psi), message.evidence * EVIDENCE_STEP
-            else:
-                raise NodesLost({sender: "sent a ψ or a hop that is not of this round"})
-        return result
 
     def _curves(self, request: Correlate, rows: int, reach: Callable[[float], int]) -> Floats:
         reaches = [reach(each) // COARSE_LAGS for each in self._layout.spacings_m]

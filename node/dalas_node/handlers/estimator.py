@@ -10,7 +10,7 @@ import numpy as np
 from dalas_dsp.arrays import Floats, narrowest
 from dalas_node.context import Context, Output, handles, term_of
 from dalas_node.incremental import Share
-from dalas_node.listener import SectionListener
+from dalas_node.listener import Listener, SectionListener
 from dalas_node.traits import describe
 from dalas_protocol.messages.base import ProtocolError
 from dalas_protocol.messages.estimator import (
@@ -22,6 +22,7 @@ from dalas_protocol.messages.estimator import (
     Correlate,
     Curves,
     Describe,
+    Expect,
     Fit,
     PsiCode,
     Weights,
@@ -85,9 +86,29 @@ def _step_when_ready(context: Context, ring: _Ring) -> Iterator[Output]:
         evidence = narrowest(own if message.evidence is None else own + message.evidence)
     ring.next_hop += size
     if ring.fit.traced:
-        yield Stepped(message.hop, sum(mixture.log_likelihood for mixture in listener.mixtures))
+        yield Stepped(message.hop, _log_likelihood(listener))
     result = Weights(message.fit, message.hop + 1, code.packed(onward), evidence)
-    yield result if result.hop == last_lap + size else (context.successor, result)
+    yield context.onward(result, last=result.hop == last_lap + size)
+
+
+@term_of(Expect)
+def expectation(context: Context, query: Expect) -> Floats:
+    listener = context.kept(SectionListener)
+    if query.psi.shape != listener.psi.shape:
+        raise ProtocolError(f"expected ψ of shape {listener.psi.shape}")
+    code = PsiCode(context.settings.psi_bits, context.ring_size)
+    psi = code.unpacked(query.psi)
+    rise = listener.term(psi, context.ring_size) * context.ring_size - psi
+    parts: list[Floats] = [rise / code.rise_steps(psi)]
+    if query.weighed:
+        parts.append(listener.evidence() / EVIDENCE_STEP)
+    if query.traced:
+        parts.append(np.array(_log_likelihood(listener)))
+    return np.concatenate(parts, axis=None)
+
+
+def _log_likelihood(listener: Listener) -> float:
+    return sum(mixture.log_likelihood for mixture in listener.mixtures)
 
 
 @handles(Correlate)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dalas_node.context import Context, Output, handles
+from dalas_node.separators import separator_of
+from dalas_node.spatial_models import SPATIAL_MODELS
 from dalas_protocol.geometry import Grid
 from dalas_protocol.messages.base import Done
 from dalas_protocol.messages.membership import Configure, Focus, Open
@@ -20,7 +22,10 @@ def report_status(context: Context, message: Open) -> Iterator[Output]:
 
 @handles(Configure)
 def take_place(context: Context, message: Configure) -> Iterator[Output]:
-    context.settings = message.settings
+    context.settings = settings = message.settings
+    SPATIAL_MODELS[settings.spatial_model]  # A plug-in that is missing ends the round at once.
+    if settings.separation != "none":
+        separator_of(settings)
     if message.room is not None:
         context.grid = Grid(message.room, message.settings.cell_m)
     context.place, context.ring_size = message.place, message.ring_size

@@ -8,15 +8,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from dalas_dsp.arrays import Floats
-from dalas_node.context import Context, Output, handles
+from dalas_node.context import Context, Output, handles, term_of
 from dalas_node.em import Hidden, Mixture
 from dalas_node.incremental import Share
 from dalas_node.prps import every_bin_histogram
 from dalas_protocol.geometry import tdoa_s
 from dalas_protocol.messages.base import Done, ProtocolError
 from dalas_protocol.messages.ring import (
+    LIKELIHOOD_SCALE,
     Begin,
     Converged,
+    ExpectCells,
     Prepare,
     Psi,
     Stepped,
@@ -32,6 +34,11 @@ class EmState:
     share: Share
     next_hop: int
     hidden: Hidden | None = None
+
+    def e_step(self, psi: Floats, ring_size: int) -> tuple[Floats, float]:
+        """This node's term of ψ, and the log-likelihood of its PRPs."""
+        counts, log_likelihood, self.hidden = self.mixture.e_step(psi, self.histogram)
+        return counts / np.float32(ring_size * self.histogram.sum() or 1), log_likelihood
 
 
 @handles(Prepare)
@@ -62,11 +69,19 @@ def step(context: Context, message: Psi) -> Iterator[Output]:
     psi = unpack_psi(message)
     # In the start-up lap every node assumes a uniform ψ, and the ring only gathers their terms.
     assumed = psi if hop >= size else np.ones(len(psi), np.float32)
-    counts, log_likelihood, state.hidden = state.mixture.e_step(assumed, state.histogram)
-    term = counts / np.float32(size * state.histogram.sum() or 1)
+    term, log_likelihood = state.e_step(assumed, size)
     bits = 32 if hop == last_hop else context.settings.psi_bits
     updated = state.share.m_step(psi, term, lambda each: unpack_psi(pack_psi(each, hop, bits)))
     onward = pack_psi(updated, hop + 1, bits)
     state.next_hop += size
-    yield Converged(np.maximum(onward.cells, 0)) if hop == last_hop else (context.successor, onward)
+    last = hop == last_hop
+    yield context.onward(Converged(np.maximum(onward.cells, 0)) if last else onward, last=last)
     yield Stepped(hop, log_likelihood)
+
+
+@term_of(ExpectCells)
+def expectation(context: Context, query: ExpectCells) -> Floats:
+    if query.cells.shape != (context.grid.size,):
+        raise ProtocolError(f"expected ψ of {context.grid.size} cells")
+    term, log_likelihood = context.kept(EmState).e_step(unpack_psi(query), context.ring_size)
+    return np.append(term, log_likelihood * LIKELIHOOD_SCALE)

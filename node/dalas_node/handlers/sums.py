@@ -1,6 +1,6 @@
-"""Sums over nodes. Every node computes its term at once; then the total goes round the ring.
+"""Sums over nodes. Every node computes its term at once; then totals go from node to node.
 
-Terms are rounded to integers, so the total is exact whatever the order of the ring.
+Terms are rounded to integers, so the total is exact whatever the topology.
 """
 
 from __future__ import annotations
@@ -17,40 +17,39 @@ from dalas_protocol.messages.ring import Partial
 
 
 @dataclass
-class _Sums:
-    """A term and the running total come over different links, so either may be first."""
+class _Sum:
+    """The node's term and the totals from before it come over different links, in any order."""
 
     lap: int = 0
-    term: Ints | None = None
+    nodes: int = 0  # Whose terms are in `total`.
+    asked: bool = False
     total: Ints | None = None
 
 
 @handles(Query)
 def compute_term(context: Context, query: Query) -> Iterator[Output]:
-    sums = context.kept(_Sums, _Sums)
-    if query.lap != sums.lap or type(query) not in TERMS:
-        raise ProtocolError(f"expected a known query for sum {sums.lap}")
-    sums.term = np.rint(TERMS[type(query)](context, query) / query.step).astype(np.int64)
-    if context.place == 0:
-        sums.total = np.zeros_like(sums.term)
-    return _pass_on(context, sums)
+    current = context.kept(_Sum, _Sum)
+    if query.lap != current.lap or current.asked or type(query) not in TERMS:
+        raise ProtocolError(f"expected a known query for sum {current.lap}")
+    term, current.asked = np.rint(TERMS[type(query)](context, query) / query.step), True
+    return _added(context, current, term.astype(np.int64), 1)
 
 
 @handles(Partial, from_nodes=True)
-def add_term(context: Context, message: Partial) -> Iterator[Output]:
-    sums = context.kept(_Sums, _Sums)
-    if (message.lap, message.hop) != (sums.lap, context.place) or sums.total is not None:
-        raise ProtocolError(f"expected hop {context.place} of sum {sums.lap}")
-    sums.total = message.total
-    return _pass_on(context, sums)
+def add_total(context: Context, message: Partial) -> Iterator[Output]:
+    current = context.kept(_Sum, _Sum)
+    awaited = context.place + current.asked - current.nodes
+    if message.lap != current.lap or not 0 < message.hop <= awaited:
+        raise ProtocolError(f"expected the terms of up to {awaited} nodes for sum {current.lap}")
+    return _added(context, current, message.total.astype(np.int64), message.hop)
 
 
-def _pass_on(context: Context, sums: _Sums) -> Iterator[Output]:
-    if sums.term is None or sums.total is None:
-        return
-    total, sums.total = sums.total, None
-    if total.shape != sums.term.shape:
-        raise ProtocolError(f"a total of shape {total.shape}; expected {sums.term.shape}")
-    message = Partial(sums.lap, context.place + 1, narrowest(total + sums.term))
-    sums.lap, sums.term = sums.lap + 1, None
-    yield message if message.hop == context.ring_size else (context.successor, message)
+def _added(context: Context, current: _Sum, values: Ints, nodes: int) -> Iterator[Output]:
+    if current.total is not None and values.shape != current.total.shape:
+        raise ProtocolError(f"a total of shape {values.shape}; expected {current.total.shape}")
+    current.total = values if current.total is None else current.total + values
+    current.nodes += nodes
+    if current.nodes > context.place:
+        context.keep(_Sum(current.lap + 1))
+        message = Partial(current.lap, current.nodes, narrowest(current.total))
+        yield context.onward(message, last=current.nodes == context.ring_size)

@@ -20,9 +20,9 @@ from dalas_node.room_sound import RoomSound
 from dalas_node.separation.loans import Borrowed, excerpts
 from dalas_node.separation.microphones import aligned, delays_m, spread
 from dalas_node.separation.rewiring import Rewired
-from dalas_node.separation.separator import separate
 from dalas_node.separation.spectra import Timeline, spectra_at
 from dalas_node.separation.synchronisation import Synchroniser
+from dalas_node.separators import Excerpt, separated, separator_of
 from dalas_protocol.clock import RATE_HZ
 from dalas_protocol.geometry import distances_m
 from dalas_protocol.messages.base import ProtocolError
@@ -39,6 +39,7 @@ from dalas_protocol.messages.voices import (
     Separate,
     Span,
     Unprocessed,
+    Unseparated,
 )
 
 _OWN_MICS = 8  # Work grows with the square of the channels, and more from one place add little.
@@ -115,7 +116,8 @@ def _answer_when_complete(context: Context) -> Iterator[Output]:
         loans = [pending.loans[helper] for helper in pending.request.helpers]
         room = context.kept(RoomSound, lambda: RoomSound.of(context))
         voice = _separated_voice(context, pending.request, loans) / np.float32(room.amplitude)
-        yield Extracted(Audio.of(voice), room.tone_db)
+        kind = Extracted if separator_of(context.settings).separates else Unseparated
+        yield kind(Audio.of(voice), room.tone_db)
 
 
 def _separated_voice(context: Context, request: Separate, loans: Sequence[Loan]) -> Floats:
@@ -135,8 +137,7 @@ def _separated_voice(context: Context, request: Separate, loans: Sequence[Loan])
             channels += synchroniser.channels(Borrowed(loan), times_s, same_clock=same)
     # Channels that cannot be lined up must not be added.
     steered = len(mics) if request.known else 1
-    voice = separate(channels, steered, talkers, post_filter=context.settings.post_filter)
-    return timeline.samples(voice)
+    return timeline.samples(separated(Excerpt(channels, steered, talkers), context.settings))
 
 
 def _masked_voice(context: Context, position_m: Floats, span: Span) -> Floats:

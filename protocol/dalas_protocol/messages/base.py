@@ -45,7 +45,7 @@ class Done(Message, frozen=True):
 
 
 class Query(Message, frozen=True, kw_only=True):
-    """Asks every node for its term of a sum, which travels the ring in multiples of `step`."""
+    """Asks every node for its term of a sum, which is passed on in multiples of `step`."""
 
     step: Annotated[float, Meta(gt=0)]
     lap: Count = 0

@@ -30,6 +30,7 @@ POOLED_CURVE_STEP = 0.04
 
 _FINEST_STEP = 0.08  # Of ψ, over the size of the ring. Chance seldom gives a node half as much.
 _SHORT_RING = 8  # A shorter ring has the same steps as this one.
+_RISE_STEP, _EXACT_STEP = 0.6, 1e-4  # Of a node's rise of ψ on a tree, as a share of ψ.
 _KNEE = 0.1  # Above this ψ, steps grow in proportion.
 _TOP = 3.0  # About asinh(1 / _KNEE), at which ψ is 1.
 
@@ -120,6 +121,17 @@ class Weights(Message, frozen=True):
     evidence: Ints | None
 
 
+class Expect(Query, frozen=True):
+    """On a tree: asks for the E-step under this ψ, on the sources of the last `Fit`.
+
+    A term is the rise of ψ, then the evidence if `weighed`, then the log-likelihood if `traced`.
+    """
+
+    psi: Numbers
+    weighed: bool
+    traced: bool
+
+
 class PsiCode:
     """ψ on the wire: float32, or levels whose steps widen as ψ grows, so that most frames are 0.
 
@@ -141,6 +153,10 @@ class PsiCode:
         if self._exact:
             return np.asarray(np.clip(packed, 0, 1), np.float32)
         return np.asarray(_KNEE * np.sinh((packed.astype(np.float32) / self._levels).clip(0, _TOP)))
+
+    def rise_steps(self, psi: Floats) -> Floats:
+        """The steps in which a tree sums the nodes' rises of ψ. They too widen as ψ grows."""
+        return np.asarray(np.hypot(psi, _KNEE) * (_EXACT_STEP if self._exact else _RISE_STEP))
 
 
 class Correlate(Message, frozen=True):

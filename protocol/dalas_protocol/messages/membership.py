@@ -47,13 +47,16 @@ class Status(Message, frozen=True):
 
 
 class Configure(Message, frozen=True):
-    """Gives a node its place, from 0, in a ring of `ring_size`."""
+    """Gives a node its part in a ring or a tree of `ring_size` nodes.
+
+    Its `place` is the number of nodes before it, or below it. A tree's root has no `successor`.
+    """
 
     settings: Settings
     room: Room | None
     place: Count
     ring_size: Count
-    successor: Peer
+    successor: Peer | None
 
 
 class Focus(Message, frozen=True):

@@ -5,7 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from dalas_dsp.arrays import Floats, Ints, Numbers
-from dalas_protocol.messages.base import Count, Message
+from dalas_protocol.messages.base import Count, Message, Query
+
+LIKELIHOOD_SCALE = 1e-7  # A log-likelihood is this much smaller in a sum of terms of ψ.
 
 _LEVELS = np.append(0, np.geomspace(1e-6, 1, 255)).astype(np.float32)  # Steps of 5.6%.
 _LEVELS_PER_NEPER = 254 / np.log(1e6)
@@ -35,7 +37,14 @@ def pack_psi(psi: Floats, hop: int, bits: int) -> Psi:
     return Psi(hop, np.clip(np.rint(levels), 0, 255).astype(np.uint8), peak)
 
 
-def unpack_psi(message: Psi) -> Floats:
+class ExpectCells(Query, frozen=True):
+    """On a tree: asks for the E-step under this ψ, which is as in `Psi`."""
+
+    cells: Numbers
+    peak: float
+
+
+def unpack_psi(message: Psi | ExpectCells) -> Floats:
     if message.cells.dtype == np.uint8:
         return _LEVELS[message.cells] * np.float32(message.peak)
     return message.cells
@@ -55,7 +64,7 @@ class Converged(Message, frozen=True):
 
 
 class Partial(Message, frozen=True):
-    """The running total of sum number `lap`, over the first `hop` nodes."""
+    """The running total of sum number `lap`, over `hop` nodes."""
 
     lap: Count
     hop: Count

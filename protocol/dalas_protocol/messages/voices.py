@@ -159,7 +159,7 @@ class Replay(Message, frozen=True):
 
 
 class Unprocessed(Message, frozen=True):
-    """One microphone during a passage's spans. No other such signal may go to the coordinator."""
+    """One microphone during a passage's spans. It goes to the coordinator."""
 
     discloses: ClassVar[Share] = "audio"
     audio: Audio
@@ -181,3 +181,9 @@ class Extracted(Message, frozen=True):
         tuple[Annotated[float, Meta(ge=-400, le=400)], ...],
         Meta(min_length=len(TONE_HZ), max_length=len(TONE_HZ)),
     ] = (0.0,) * len(TONE_HZ)
+
+
+class Unseparated(Extracted, frozen=True):
+    """The same from a separator whose output may be as good as a microphone's signal."""
+
+    discloses: ClassVar[Share] = "audio"

@@ -16,14 +16,16 @@ from dalas_coordinator.output.report.drawing import Circle, Drawing, Label, Line
 from dalas_coordinator.output.tables import size_text
 from dalas_coordinator.results import Result
 from dalas_coordinator.scene.pipeline import sections
-from dalas_protocol.messages.estimator import Weights
-from dalas_protocol.messages.ring import Psi
+from dalas_protocol.messages.estimator import Expect, Weights
+from dalas_protocol.messages.ring import ExpectCells, Partial, Psi
 from dalas_protocol.traffic import Traffic
 
 _TOP_PX, _BOTTOM_PX = 26, 170
 _MOST_POINTS = 600
 _MOST_LAPS_MARKED = 30
 _BAR_ROW_PX = 50
+_RING_KINDS = Psi.__name__, Weights.__name__
+_TREE_KINDS = Expect.__name__, ExpectCells.__name__, Partial.__name__
 
 
 def convergence(result: Result, width: float) -> Drawing:
@@ -63,17 +65,21 @@ def convergence(result: Result, width: float) -> Drawing:
     return drawing
 
 
+def on_a_tree(result: Result) -> bool:
+    return any(flow.kind in _TREE_KINDS[:-1] for flow in result.traffic.flows)
+
+
 def psi_bytes(result: Result) -> int:
-    """Of all the round's ψ, without what was resent."""
-    kinds = Psi.__name__, Weights.__name__
+    """Of all the round's ψ, without what was resent. On a tree, that includes all its sums."""
+    kinds = _TREE_KINDS if on_a_tree(result) else _RING_KINDS
     return sum(f.bytes - f.resent_bytes for f in result.traffic.flows if f.kind in kinds)
 
 
 def _fit_bytes(result: Result, hops: float) -> float:
     """Of one fit over the whole span: at each hop, a message of the mean size for each section."""
-    flows = [flow for flow in result.traffic.flows if flow.kind == Weights.__name__]
-    mean_bytes = sum(flow.bytes for flow in flows) / max(sum(flow.frames for flow in flows), 1)
-    return mean_bytes * hops * len(list(sections(result.span_s)))
+    kinds = Weights.__name__, Expect.__name__
+    steps = sum(flow.frames for flow in result.traffic.flows if flow.kind in kinds)
+    return psi_bytes(result) / max(steps, 1) * hops * len(list(sections(result.span_s)))
 
 
 def traffic_bars(traffic: Traffic, width: float) -> Drawing:

@@ -36,7 +36,9 @@ class Figures:
             heat = None
             if isinstance(source, Result) and source.grid and source.psi.any():
                 heat = HeatMap(source.psi, source.grid.room, frame)
-            self.kinds["plan"] = partial(floor_plan, frame, layout, given, reports, cast, heat)
+            ring = outcome is None or outcome.settings.topology == "ring"
+            parts = frame, layout, given, reports, cast, heat
+            self.kinds["plan"] = partial(floor_plan, *parts, ring=ring)
         elif len(shapes_m) == 1 and not any(one.azimuth_deg is None for one in cast.found):
             self.kinds["plan"] = partial(compass, shapes_m[0], cast)
         if outcome is None:

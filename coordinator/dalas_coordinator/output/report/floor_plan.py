@@ -56,11 +56,14 @@ def floor_plan(
     cast: Cast,
     heat: HeatMap | None,
     width: float,
+    *,
+    ring: bool = True,
 ) -> Drawing:
+    """With `ring`, the nodes are linked in their order."""
     plan = _Plan(frame, width)
     plan.draw_room(heat)
     plan.draw_given_places(layout, given)
-    plan.draw_nodes(layout, reports, cast.found)
+    plan.draw_nodes(layout, reports, cast.found, ring)
     plan.draw_others(cast)
     plan.draw_people(cast)
     return plan.finished(heat)
@@ -136,7 +139,7 @@ class _Plan:
                 self.placer.avoid(at, 4)
 
     def draw_nodes(
-        self, network: Network, reports: Sequence[NodeReport], found: Sequence[Person]
+        self, network: Network, reports: Sequence[NodeReport], found: Sequence[Person], ring: bool
     ) -> None:
         """Plain nodes lie under the ring's arrows, and those that matter lie on top."""
         reports = reports or [NodeReport(node.id, "ok", "") for node in network.nodes]
@@ -149,6 +152,7 @@ class _Plan:
         colours |= {report.id: report.status for report in reports if report.status != "ok"}
         # A node that was dropped for what it heard stays on the ring; a lost one has no duration.
         live = [_middle(mics[r.id]) for r in reports if r.status != "dropped" or r.duration_s]
+        live = live if ring else []
         most = max(map(len, mics.values()), default=0)
         meaning = {1: "microphone", 2: "microphones 1, 2"}.get(most, "microphone 1, others")
         self.explain((lambda at: symbols.device(_ends(at) if most > 1 else [at], "muted"), meaning))

@@ -77,6 +77,7 @@ def template(path: Path) -> jinja2.Template:
     environment.filters["shortened"] = shortened
     environment.globals.update(
         size=size_text,
+        on_a_tree=costs.on_a_tree,
         psi_bytes=costs.psi_bytes,
         light=LIGHT,
         dark=DARK,
