@@ -58,8 +58,8 @@ def test_a_ring_may_run_in_any_order(run_on, preset):
 
 
 def test_on_a_tree_the_papers_method_is_batch_em():
-    settings = dalas.settings("paper")
-    result = dalas.run(small_scene().network, preset="paper", topology="tree", speakers=2)
+    settings = dalas.settings("paper", laps=20)
+    result = dalas.run(small_scene().network, preset="paper", topology="tree", speakers=2, laps=20)
     laps = CentralEm(Evidence(small_scene(), settings), settings).laps(incremental=False)
     expected = [next(laps) for _ in range(settings.laps + 1)][-1]
     np.testing.assert_allclose(result.psi.ravel(), expected / expected.sum(), rtol=0.01, atol=1e-6)
