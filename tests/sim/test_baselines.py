@@ -85,3 +85,18 @@ def test_the_incremental_baseline_is_what_the_ring_computes(scene):
     laps = CentralEm(Evidence(scene, settings), settings).laps(incremental=True)
     ring = dalas.run(scene.network, preset="paper", separation="none").psi
     assert np.abs(ring.ravel() - next(islice(laps, settings.laps, None))).sum() < 1e-3
+
+
+def test_the_oracle_wiener_filter_takes_out_echoes_too():
+    scene = dalas.simulate(nodes=6, speakers=3, t60=0.4, snr_db=20)
+    found = dalas.score(BASELINES["oracle-wiener"].call(scene, {}, {}), scene).summary()
+    assert (found["sdr_gain_db"] > 15, found["stoi_out"] > 0.95) == (True, True)
+
+
+def test_voting_finds_a_crowd_that_plain_srp_phat_does_not():
+    scene = dalas.simulate(nodes=8, speakers=4, t60=0.3, snr_db=20, level_spread_db=3, seed=1)
+    voting, plain = (
+        dalas.score(BASELINES[name].call(scene, {}, {}).positions_m, scene.truth.positions_m)
+        for name in ("voting-srp-phat", "srp-phat")
+    )
+    assert (voting.count_right, plain.count_right) == (True, False)

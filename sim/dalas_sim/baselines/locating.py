@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import islice
 
 import numpy as np
+from msgspec.structs import replace
 from scipy import ndimage
 
 from dalas_dsp.arrays import Floats
@@ -22,7 +23,7 @@ from dalas_sim.truth import Account, Talker
 
 _PEAK_RADIUS_M = 0.2  # A peak is the highest cell this near.
 _LAG_STEP_S = 1 / (4 * RATE_HZ)
-_VOTING_BLOCK = RATE_HZ // 8  # Short enough for one voice to lead, even where several overlap.
+_VOTING_BLOCK = 1024  # 64 ms: short enough for one voice to lead where several overlap.
 
 
 class Evidence:
@@ -105,8 +106,11 @@ def srp_phat(scene: Scene, settings: Settings) -> Account:
 
 
 def voting_srp_phat(scene: Scene, settings: Settings) -> Account:
-    """Each short block votes for its own highest cell, by its height. The most votes win."""
-    evidence = Evidence(scene, settings)
+    """Each short block votes for its own highest cell, by its height. The most votes win.
+
+    One block's peak is sharp, so the cells are half as wide as the settings say.
+    """
+    evidence = Evidence(scene, replace(settings, cell_m=settings.cell_m / 2))
     blocks = (
         [every_bin_histogram(pair, span, settings) for pair in evidence.pairs]
         for span in spans(0, max(pair.length for pair in evidence.pairs), _VOTING_BLOCK)
@@ -114,7 +118,7 @@ def voting_srp_phat(scene: Scene, settings: Settings) -> Account:
     votes = np.zeros(evidence.grid.size)
     for power in _steered_powers(evidence, settings, blocks):
         votes[power.argmax()] += power.max()
-    pooled = ndimage.gaussian_filter(votes.reshape(evidence.grid.shape), 0.5)
+    pooled = ndimage.gaussian_filter(votes.reshape(evidence.grid.shape), 1)
     return Account(_peaks(pooled.ravel(), evidence.grid, scene.options.speakers))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +15,7 @@ from dalas_dsp.signals import ArraySignal, Signal
 from dalas_dsp.stft import Stft
 from dalas_protocol.clock import RATE_HZ
 from dalas_protocol.geometry import distances_m
+from dalas_protocol.settings import resolve_settings
 from dalas_sim.baselines import gss
 from dalas_sim.scene import Scene
 from dalas_sim.truth import Account
@@ -42,14 +43,18 @@ def oracle_mask(scene: Scene) -> Account:
 
 
 def oracle_wiener(scene: Scene) -> Account:
-    """The multichannel Wiener filter that the true covariances over the whole scene give."""
-    voices, mics = [], _nearest_mics(scene)
-    mixture = _stacked(scene, scene.synchronous, mics, _BSS_STFT)
-    for speaker, nearest in enumerate(_ranges_m(scene)[:, mics].argmin(-1)):
-        images = [scene.image(speaker, node) for node in range(len(scene.devices_m))]
-        own = _stacked(scene, images, mics, _BSS_STFT)
-        wanted, rest = (gss.covariances(part) for part in (own, mixture - own))
-        weights = np.linalg.solve(gss.regular(wanted + rest), wanted[..., [nearest]])
+    """The multichannel Wiener filter w = Φₓₓ⁻¹ φₓₛ, for each speaker's true dry speech s.
+
+    No filter of this length that stays the same over the scene has a smaller squared error.
+    """
+    mixture = _stacked(scene, _nearest_mics(scene), _BSS_STFT)
+    covariance = gss.regular(gss.covariances(mixture))
+    speed, voices = resolve_settings([scene.network.settings]).sound_speed, []
+    for talker, range_m in zip(scene.truth.speakers, _ranges_m(scene).min(-1), strict=True):
+        assert talker.audio is not None
+        travel = round(range_m / speed * RATE_HZ)
+        dry = _BSS_STFT.analyse(talker.audio.read(-travel, talker.audio.length - travel))
+        weights = np.linalg.solve(covariance, mixture @ dry.conj().transpose(2, 1, 0))
         voices.append(_signal(scene, (weights.conj().mT @ mixture)[:, 0].T, _BSS_STFT))
     return _account(scene, voices)
 
@@ -59,7 +64,7 @@ def guided_separation(scene: Scene) -> Account:
     mics, turns_s = _nearest_mics(scene), scene.truth.turns or {}
     if len(mics) < 2:
         raise InputError("gss needs at least two microphones")
-    mixture = _stacked(scene, scene.synchronous, mics, gss.STFT)
+    mixture = _stacked(scene, mics, gss.STFT)
     frames_per_s = RATE_HZ / gss.STFT.hop
     turns = [np.rint(turns_s[t.id] * frames_per_s).astype(int) for t in scene.truth.speakers]
     voices = gss.separate(mixture, turns, _ranges_m(scene)[:, mics].argmin(-1).tolist())
@@ -121,10 +126,10 @@ def _nearest_mics(scene: Scene) -> list[int]:
     return sorted(ranks.min(0, initial=ranks.shape[1]).argsort(kind="stable")[:_MOST_MICS].tolist())
 
 
-def _stacked(scene: Scene, nodes: Sequence[Signal], mics: list[int], stft: Stft) -> Complexes:
-    """(bin, mic, frame) of these microphones, from a signal for each node."""
+def _stacked(scene: Scene, mics: list[int], stft: Stft) -> Complexes:
+    """(bin, mic, frame) of these microphones."""
     owners = [_owners(scene)[mic] for mic in mics]
-    heard = {node: nodes[node].read() for node in {node for node, _ in owners}}
+    heard = {node: scene.synchronous[node].read() for node in {node for node, _ in owners}}
     spectra = stft.analyse(np.array([heard[node][channel] for node, channel in owners]))
     return np.ascontiguousarray(spectra.transpose(2, 0, 1))
 
