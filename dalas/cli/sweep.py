@@ -28,7 +28,8 @@ def sweep(
 
     \b
         seeds = 10
-        methods = ["dalas", "srp-phat", "ilrma"]
+        methods = ["dalas", "voting-srp-phat", "gss"]
+        x = "t60"                # along the plots' x axis
         [scene]                  # any option of `dalas simulate`
         t60 = [0.2, 0.4, 0.6]
         [run]                    # any setting

@@ -100,6 +100,8 @@ def _of_round(outcome: Result | Tracks) -> Account:
     turns = {name: np.reshape(own, (-1, 2)) for name, own in spoken.items()}
     kinds = "ring_bytes", "control_bytes", "audio_bytes", "resent_bytes"
     figures = {kind: getattr(outcome.traffic, kind) for kind in kinds}
+    if raw_bytes := outcome.traffic.raw_audio_bytes:
+        figures["sent_share"] = sum(flow.bytes for flow in outcome.traffic.flows) / raw_bytes
     figures["dropped_nodes"] = sum(node.status == "dropped" for node in outcome.nodes)
     noises = tuple(
         Noise(n.id, "noise", n.position, np.reshape(n.times_s, (-1, 2))) for n in outcome.noises

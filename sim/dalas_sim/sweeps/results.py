@@ -6,7 +6,7 @@ import csv
 import io
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,9 +14,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
+from dalas_dsp.errors import InputError
 from dalas_dsp.folders import new_folder
 from dalas_dsp.outputs import SWEEP
+from dalas_protocol.validation import unknown
+from dalas_sim.sweeps.quantities import axis_quantity, metric_quantity
 from dalas_sim.sweeps.rows import CONFIDENCE, Row, as_text
+from dalas_sim.sweeps.spec import axis_named
 from dalas_sim.sweeps.versions import COLUMN, code_version
 
 if TYPE_CHECKING:
@@ -27,13 +31,15 @@ if TYPE_CHECKING:
 class Sweep:
     """`rows` has one entry per scene, setting and method; `pandas.DataFrame(rows)` takes it.
 
-    `axes` names the columns that the spec varies, and `metrics` those that were measured.
+    `axes` names the columns that the spec varies, and `metrics` those that were measured. `x` is
+    the axis that the spec chose for plots.
     """
 
-    rows: tuple[Row, ...]
+    rows: tuple[Row, ...] = field(repr=False)
     axes: tuple[str, ...]
     metrics: tuple[str, ...]
-    t60_is_sabines: bool = False
+    x: str | None = None
+    t60_is_sabines: bool = field(default=False, repr=False)
 
     @property
     def failed(self) -> tuple[Row, ...]:
@@ -77,17 +83,25 @@ class Sweep:
         return tuple(
             {key: rows[0][key] for key in keys}
             | {"metric": metric, "n": len(values), "failed": sum(r["status"] != "ok" for r in rows)}
-            | _interval(values, share=metric == "count_right")
+            | _interval(values, metric)
             for rows in groups.values()
             for metric in self.metrics
             if (values := [row[metric] for row in rows if row[metric] is not None])
         )
 
-    def figure(self, metric: str) -> Figure:
-        """A matplotlib figure of one metric; its `savefig` writes SVG, PDF or PNG."""
+    def figure(self, metric: str, x: str | None = None) -> Figure:
+        """A matplotlib figure of one metric; its `savefig` writes SVG, PDF or PNG.
+
+        `x` is one of `axes`, such as "t60" or "scene.t60", or "method".
+        """
         from dalas_sim.sweeps.plots import metric_figure
 
-        return metric_figure(self.summary, self.axes, metric)
+        if metric not in self.metrics:
+            raise InputError(unknown("metric", metric, self.metrics))
+        axes = {key: axis_quantity(key) for key in ("method", *self.axes)}
+        if self.t60_is_sabines and "scene.t60" in axes:
+            axes["scene.t60"] = axis_quantity("scene.sabine_t60")
+        return metric_figure(self.summary, axes, metric, axis_named(x, self.axes) if x else self.x)
 
     def write(self, folder: Path) -> None:
         """results.csv, summary.csv and plots/, in place of earlier ones. Other files are kept."""
@@ -98,7 +112,7 @@ class Sweep:
             _write_csv(staged / "summary.csv", self.summary)
             (staged / "plots").mkdir()
             for metric, name in plotted(self.metrics).items():
-                self.figure(metric).savefig(staged / "plots" / f"{name}.png", dpi=130)
+                self.figure(metric).savefig(staged / "plots" / f"{name}.png", dpi=300)
 
 
 def tabulate(rows: Sequence[Row], axes: tuple[str, ...]) -> Sweep:
@@ -110,19 +124,22 @@ def tabulate(rows: Sequence[Row], axes: tuple[str, ...]) -> Sweep:
     return Sweep(tuple({key: row.get(key) for key in columns} for row in rows), axes, metrics)
 
 
-def _interval(values: list[float], *, share: bool) -> dict[str, float | None]:
-    """Student's interval for a mean, or Wilson's for a share, which stays honest at 0 and 1."""
+def _interval(values: list[float], metric: str) -> dict[str, float | None]:
+    """Student's interval for a mean, or Wilson's for a share of scenes, which stays honest at 0
+    and 1. It is cut to the metric's range, in which the true mean must lie."""
     n, mean, level = len(values), float(np.mean(values)), (1 + CONFIDENCE) / 2
-    if share:
+    if metric == "count_right":
         pull = float(special.ndtri(level)) ** 2 / n
         centre = (mean + pull / 2) / (1 + pull)
         half = math.sqrt(pull * (mean * (1 - mean) + pull / 4)) / (1 + pull)
-        low, high = (min(max(end, 0.0), 1.0) for end in (centre - half, centre + half))
-        return {"mean": mean, "low": min(low, mean), "high": max(high, mean)}
-    if n < 2:
+    elif n > 1:
+        centre = mean
+        half = float(special.stdtrit(n - 1, level) * np.std(values, ddof=1)) / math.sqrt(n)
+    else:
         return {"mean": mean, "low": None, "high": None}
-    half = float(special.stdtrit(n - 1, level) * np.std(values, ddof=1)) / math.sqrt(n)
-    return {"mean": mean, "low": mean - half, "high": mean + half}
+    quantity = metric_quantity(metric)
+    low, high = np.clip([centre - half, centre + half], quantity.low, quantity.high).tolist()
+    return {"mean": mean, "low": min(low, mean), "high": max(high, mean)}
 
 
 def _write_csv(path: Path, rows: Sequence[Row]) -> None:

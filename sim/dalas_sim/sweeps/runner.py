@@ -61,7 +61,7 @@ def run_sweep(
         if remaining:
             execute(remaining, report)
     sweep = tabulate([trial.columns | journal.outcomes[trial.key] for trial in trials], spec.axes)
-    sweep = replace(sweep, t60_is_sabines=spec.t60_is_sabines)
+    sweep = replace(sweep, x=spec.x, t60_is_sabines=spec.t60_is_sabines)
     for note in sweep.notes:
         console.print(note, style="yellow", markup=False, highlight=False)
     if out is not None:

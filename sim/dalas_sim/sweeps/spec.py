@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,8 +15,8 @@ from msgspec import Meta, Struct
 
 from dalas_dsp.errors import InputError
 from dalas_protocol.settings import resolve_settings
-from dalas_protocol.validation import checked, read_toml
-from dalas_sim.options import by_option_name, plain, unrelated_options
+from dalas_protocol.validation import checked, read_toml, unknown
+from dalas_sim.options import by_option_name, option_name, plain, unrelated_options
 from dalas_sim.radio import Radio
 
 FORMAT = 1
@@ -35,6 +35,7 @@ class _File(Struct):
     format: int = FORMAT
     seeds: _Count | Annotated[list[Annotated[int, Meta(ge=0)]], Meta(min_length=1)] = 1
     methods: str | list[str] | None = None
+    x: str | None = None
     scene: Values = msgspec.field(default_factory=dict)
     run: Values = msgspec.field(default_factory=dict)
     radio: Values = msgspec.field(default_factory=dict)
@@ -72,6 +73,7 @@ class Spec:
     run: Table
     radio: Table
     folder: Path
+    x: str | None = None  # The axis that plots have along x.
     t60_is_sabines: bool = False
 
     @property
@@ -112,7 +114,7 @@ def load_spec(source: str | os.PathLike[str] | Mapping[str, Any]) -> Spec:
         for name, keys in (("scene", scene), ("radio", file.radio)):
             if "seed" in keys:
                 raise InputError(f"[{name}]: the seed comes from `seeds`, at the top of the file")
-        return Spec(
+        spec = Spec(
             tuple(seeds),
             None if methods is None else tuple(dict.fromkeys(methods)),
             _table("scene", scene, lambda value: unrelated_options(value, "[scene]")),
@@ -120,8 +122,21 @@ def load_spec(source: str | os.PathLike[str] | Mapping[str, Any]) -> Spec:
             _table("radio", file.radio, lambda value: checked(value, Radio, "[radio]")),
             folder,
         )
+        return replace(spec, x=axis_named(file.x, spec.axes)) if file.x else spec
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
+
+
+def axis_named(name: str, axes: Sequence[str]) -> str:
+    """The column that `name` stands for: "method", or one of `axes`, with or without its table."""
+    table, _, key = name.rpartition(".")
+    spellings = {f"{each}.{key}" for each in ("run", "radio")} | {f"scene.{option_name(key)}"}
+    found = [axis for axis in axes if axis in spellings and axis.startswith(table)]
+    if len(found) > 1:
+        raise InputError(f"x = {name!r} could be {' or '.join(found)}; write one of those")
+    if not found and name != "method":
+        raise InputError(f"x: {unknown('axis', name, ('method', *axes))}")
+    return found[0] if found else name
 
 
 def _table(name: str, given: Values, check: Callable[[Values], object]) -> Table:

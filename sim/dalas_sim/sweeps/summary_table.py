@@ -1,42 +1,39 @@
-"""A sweep's headline means, as a table for the terminal."""
+"""A sweep's headline means, as a table."""
 
 from __future__ import annotations
 
-from rich import box
-from rich.table import Column, Table
-from rich.text import Text
+import textwrap
 
+from rich.table import Table
+
+from dalas_coordinator.output.tables import table
+from dalas_sim.sweeps.quantities import metric_quantity
 from dalas_sim.sweeps.results import Sweep
 from dalas_sim.sweeps.rows import as_text
 
-_HEADLINES = {  # Heading, scale and format.
-    "count_right": ("Count\nright", 1, ".0%"),
-    "error_m": ("Error\n(cm)", 100, ".1f"),
-    "error_deg": ("Error\n(°)", 1, ".1f"),
-    "map_error_cm": ("Map error\n(cm)", 1, ".1f"),
-    "followed": ("Followed", 1, ".0%"),
-    "sdr_gain_db": ("SDR gain\n(dB)", 1, ".1f"),
-    "stoi_gain": ("STOI\ngain", 1, ".2f"),
-    "log_likelihood": ("Log-\nlikelihood", 1, ".4f"),
-    "latency_s": ("Latency\n(s)", 1, ".2f"),
+_DECIMALS = {  # Of the headline metrics.
+    "count_right": 0,
+    "error_m": 1,
+    "error_deg": 1,
+    "map_error_cm": 1,
+    "followed": 0,
+    "sdr_gain_db": 1,
+    "sir_gain_db": 1,
+    "stoi_gain": 2,
+    "log_likelihood": 4,
+    "latency_s": 2,
 }
 
 
 def summary_table(sweep: Sweep) -> Table:
     keys = (*sweep.axes, "method")
-    shown = {name: form for name, form in _HEADLINES.items() if name in sweep.metrics}
+    shown = {name: metric_quantity(name) for name in _DECIMALS if name in sweep.metrics}
     points: dict[tuple[str, ...], dict[str, str]] = {}
     for row in sweep.summary:
         cells = points.setdefault(tuple(as_text(row[key]) for key in keys), {})
-        if row["metric"] in shown:
-            _, scale, form = shown[row["metric"]]
-            cells[row["metric"]] = format(row["mean"] * scale, form)
-    table = Table(
-        *(Column(key.replace(".", "\n"), overflow="fold") for key in keys),
-        *(Column(heading, justify="right", overflow="fold") for heading, _, _ in shown.values()),
-        box=box.SIMPLE_HEAD,
-        pad_edge=False,
-    )
-    for point, cells in points.items():
-        table.add_row(*map(Text, point), *(cells.get(name, "") for name in shown))
-    return table
+        if (name := row["metric"]) in shown:
+            cells[name] = f"{row['mean'] * shown[name].scale:.{_DECIMALS[name]}f}"
+    headings = [key.replace(".", "\n") for key in keys]
+    headings += [">" + "\n".join(textwrap.wrap(each.label, 11)) for each in shown.values()]
+    rows = ([*point, *(cells.get(name, "") for name in shown)] for point, cells in points.items())
+    return table(headings, rows)
