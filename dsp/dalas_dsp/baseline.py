@@ -12,6 +12,8 @@ from functools import lru_cache
 import numpy as np
 
 from dalas_dsp.arrays import Bools, Complexes, Floats, Ints
+from dalas_dsp.elementary import angle
+from dalas_dsp.spectral import phasors as unit_phasors
 
 LAG_M = 0.003  # The step between TDOAs: a sixteenth of the shortest wavelength.
 COARSE_LAGS = 3  # Correlations are taken at every third lag. That still oversamples 7 kHz.
@@ -59,7 +61,7 @@ def _interpolator(size: int) -> Floats:
 
 def phase_codes(phasors: Complexes) -> Ints:
     """The angle of each phasor, as one byte."""
-    steps = np.rint(np.angle(phasors) * (_PHASES / (2 * np.pi)))
+    steps = np.rint(angle(phasors) * (_PHASES / (2 * np.pi)))
     return np.asarray(steps, np.int16).astype(np.uint8)
 
 
@@ -94,7 +96,7 @@ class Baseline:
         self.wavenumbers = wavenumbers.astype(np.float32)  # (bin,), in rad/m
         self._reach = lag_reach(spacing_m)
         tdoas_m = np.arange(-self._reach, self._reach + 1) * LAG_M
-        direct = np.exp(-1j * np.outer(tdoas_m, wavenumbers)).astype(np.complex64)
+        direct = unit_phasors(np.outer(-tdoas_m, wavenumbers))
         diffuse = np.sinc(self.wavenumbers * spacing_m / np.pi)
         blurs_m = blur_m * np.array([[1], [_MOVING_BLUR]])
         blurs_m /= np.hypot(1, blurs_m / (_MOST_BLUR * spacing_m))

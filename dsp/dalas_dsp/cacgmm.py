@@ -11,6 +11,7 @@ import numpy as np
 
 from dalas_dsp.arrays import Complexes, Floats
 from dalas_dsp.covariances import OuterProducts, inverted, trace
+from dalas_dsp.elementary import raised
 from dalas_dsp.spectral import TINY, loaded
 
 _LOADING = 1e-3  # Keeps a shape invertible in single precision, even for identical channels.
@@ -47,15 +48,7 @@ def _e_step(products: OuterProducts, shapes: Complexes, weights: Floats) -> tupl
     forms = products.forms(inverses)
     np.maximum(forms, _LEAST_FORM, out=forms)
     fits = forms.min(axis=1, keepdims=True) / forms
-    shares = _raised(np.maximum(fits, _LEAST_RATIO ** (1 / products.channels)), products.channels)
+    shares = raised(np.maximum(fits, _LEAST_RATIO ** (1 / products.channels)), products.channels)
     shares *= weights
     shares *= 1 / shares.sum(axis=1, keepdims=True)
     return shares, forms
-
-
-def _raised(values: Floats, exponent: int) -> Floats:
-    """A whole power by squaring, which is many times faster than `np.power`."""
-    if exponent == 1:
-        return values
-    root = _raised(np.square(values), exponent // 2)
-    return root * values if exponent % 2 else root

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft
 
 from dalas_dsp.arrays import Complexes, Floats, Ints
+from dalas_dsp.fourier import fast_size, rfft
 
 _PEAK_GAP_STEPS = 4  # A peak's first side lobes lie within this many lags of it.
 
@@ -54,7 +54,7 @@ class Correlations:
     def of(cls, cross: Complexes, size: int, margin: float, step: float = 1.0) -> Correlations:
         """Invert cross-spectra (..., bin) to `size` lags, and keep those that span ±margin."""
         reach = min(int(np.ceil(margin / step)) + 1, size // 2 - 1)  # A peak needs neighbours.
-        circular = fft.irfft(cross, size)
+        circular = np.fft.irfft(cross, size)
         kept = circular[..., size - reach :], circular[..., : reach + 1]
         return cls(np.concatenate(kept, -1), step)
 
@@ -101,8 +101,8 @@ def unit_phasors(spectra: Complexes) -> Complexes:
 def whitened(windows: Floats, margin: float) -> tuple[Complexes, int]:
     """Phase spectra of Hamming windows (..., sample), and their size: ±margin cannot wrap."""
     length = windows.shape[-1]
-    size = fft.next_fast_len(length + int(margin) + 4, real=True)
-    return unit_phasors(fft.rfft(windows * np.hamming(length).astype(np.float32), size)), size
+    size = fast_size(length + int(margin) + 4)
+    return unit_phasors(rfft(windows * np.hamming(length).astype(np.float32), size)), size
 
 
 def gcc_phat(windows: Floats, reference: int, margin: float, band: float = 1.0) -> Correlations:

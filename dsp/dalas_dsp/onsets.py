@@ -25,6 +25,7 @@ HOPS = FRAME_SAMPLES // HOP  # Spectra in a frame.
 _RATE_HZ = 16_000
 _BLOCK_FRAMES = 512
 _LEVELS = 127 // HOPS  # A frame's sums are kept in one byte each.
+_TO_LEVELS = np.full(HOPS, _LEVELS, np.float32)
 
 _RISE_DB = (1.5, 12.0)  # A bin's weight goes from 0 to 1 as it rises this far over its past.
 _PAST_S = 0.02
@@ -33,6 +34,7 @@ _STEADY_GROUPS = 12  # and is steady if it lasts 1.5 s.
 _QUIET = 2.5  # Averages up to this many times the steady level are the noise's own.
 _STEADY_MARGIN = (0.7, 7.0)  # Times that level, for noise of coherence 0 and 1.
 _LEAKAGE = 1e-6  # Of a spectrum's mean power: what the window leaks into an empty band.
+_TO_MEAN = np.full(_GROUP_HOPS, 1 / _GROUP_HOPS, np.float32)
 _TINY = np.float32(1e-20)
 
 
@@ -81,30 +83,31 @@ class Onsets:
         first, stop = index * _BLOCK_FRAMES, min((index + 1) * _BLOCK_FRAMES, self.frame_count)
         parts = self._weighted_prps(first * HOPS - HOPS // 2, stop * HOPS - HOPS // 2)
         per_point = round(ENVELOPE_S * _RATE_HZ / HOP)
-        levels = np.roll(parts[2].mean(axis=1), -per_point // 2)
+        levels = np.roll(np.einsum("sb->s", parts[2]) / parts[2].shape[1], -per_point // 2)
         self._envelopes[index] = levels.reshape(-1, per_point).mean(axis=1)
-        sums = parts.reshape(3, stop - first, HOPS, -1).sum(axis=2)
-        block: Ints = np.rint(sums * _LEVELS).astype(np.int8)
+        block = np.empty((3, stop - first, len(self.frequencies_hz)), np.int8)
+        for row, part in zip(block, parts, strict=True):
+            row[:] = np.rint(_TO_LEVELS @ part.reshape(stop - first, HOPS, -1))
         if len(self._cache) < self._cached_blocks:
             self._cache[index] = block
         return block
 
-    def _weighted_prps(self, first: int, stop: int) -> Floats:
-        """(real, imaginary or weight; spectrum; bin). Spectra must lie wholly on the recording."""
-        parts = np.zeros((3, stop - first, len(self.frequencies_hz)), np.float32)
+    def _weighted_prps(self, first: int, stop: int) -> list[Floats]:
+        """As `weighted_prps`. Spectra that do not lie wholly on the recording are 0."""
         edge, margin = math.ceil(self._stft.size / 2 / HOP), _STEADY_GROUPS * _GROUP_HOPS
         low, high = (
             max(first - margin, edge),
             min(stop + margin, self._signal.length // HOP - edge),
         )
         if min(high, stop) - max(low, first) < 1 or high - low < _GROUP_HOPS:
-            return parts
-        spectra = self._stft.frames(self._signal, low, high)[..., self._band]
-        spectra = spectra * (1 / (np.abs(spectra).max() or np.float32(1)))
-        rows = parts[:, max(low - first, 0) : high - first]
+            return 3 * [np.zeros((stop - first, len(self.frequencies_hz)), np.float32)]
+        samples = self._stft.under(self._signal, low, high)
+        samples *= 1 / (np.abs(samples).max() or np.float32(1))
+        spectra = self._stft.transform(samples)[..., self._band]
         kept = slice(max(first - low, 0), stop - low)
-        rows[0], rows[1], rows[2] = weighted_prps(spectra, self._stft, kept, _noise_throughout)
-        return parts
+        parts = weighted_prps(spectra, self._stft, kept, _noise_throughout)
+        outside = max(low - first, 0), max(stop - high, 0)
+        return [np.pad(part, [outside, (0, 0)]) if any(outside) else part for part in parts]
 
 
 def weighted_prps(
@@ -115,15 +118,23 @@ def weighted_prps(
     `spectra` are (2, spectrum, bin). `noise` gives the steady noise's power from their own power
     and their cross-spectrum.
     """
-    sizes = np.abs(spectra)
-    power, cross = sizes[0] ** 2 + sizes[1] ** 2 + _TINY, spectra[1] * spectra[0].conj()
+    sizes, cross = np.abs(spectra), spectra[0].conj()
+    cross *= spectra[1]
+    product = sizes[0, kept] * sizes[1, kept]
+    power, other = np.square(sizes, out=sizes)
+    power += other
+    power += _TINY
     expected = _recent_past(power, max(stft.size // 2 // HOP, 1))
     expected += noise(power, cross)
     expected += _LEAKAGE * power.mean(axis=1, keepdims=True)
-    product = sizes[0, kept] * sizes[1, kept] + _TINY
-    weights = _onset_weights(power[kept], expected[kept], product)
-    gains = weights / product  # (1) divides the cross-spectrum by its size.
-    return cross.real[kept] * gains, cross.imag[kept] * gains, weights
+    # A weight is the rise times (2 · product / power)², which is less where the two levels differ,
+    # as they do among echoes. (1) divides the cross-spectrum by its size, which is that product.
+    gains, inverse = _rises(power[kept], expected[kept]), np.divide(2, power[kept], other[kept])
+    gains *= inverse
+    gains *= product
+    gains *= inverse
+    product *= gains
+    return cross.real[kept] * gains, cross.imag[kept] * gains, product
 
 
 def unpacked(levels: Ints) -> tuple[Complexes, Floats]:
@@ -133,11 +144,13 @@ def unpacked(levels: Ints) -> tuple[Complexes, Floats]:
     return phasors, weights
 
 
-def _onset_weights(power: Floats, expected: Floats, product: Floats) -> Floats:
-    """How far each bin rises, less where the two levels differ, as they do among echoes."""
+def _rises(power: Floats, expected: Floats) -> Floats:
+    """How far each bin rises, from 0 to 1. This overwrites `expected`."""
     low_db, high_db = _RISE_DB
-    rise = (10 * np.log10(power / expected) - low_db) / (high_db - low_db)
-    return np.asarray(np.clip(rise, 0, 1) * np.minimum(2 * product / power, 1) ** 2)
+    rises = np.log(np.divide(power, expected, expected), expected)
+    rises *= 10 / math.log(10) / (high_db - low_db)
+    rises -= low_db / (high_db - low_db)
+    return rises.clip(0, 1, out=rises)
 
 
 def _recent_past(power: Floats, lag: int) -> Floats:
@@ -146,8 +159,10 @@ def _recent_past(power: Floats, lag: int) -> Floats:
     # The recording may start in the middle of a sound, which is no onset.
     past = np.concatenate([np.tile(power[:8].max(axis=0), (7 + lag, 1)), power[:-lag]])
     for shift in (1, 2, 4):  # Eight taps.
-        past = past[shift:] + keep**shift * past[:-shift]
-    return np.asarray(past * ((1 - keep) / (1 - keep**8)))
+        past, later = keep**shift * past[:-shift], past[shift:]
+        past += later
+    past *= (1 - keep) / (1 - keep**8)
+    return past
 
 
 def _noise_throughout(power: Floats, cross: Complexes) -> Floats:
@@ -158,7 +173,8 @@ def _noise_throughout(power: Floats, cross: Complexes) -> Floats:
 def grouped(values: Numbers) -> Numbers:
     """Means (group, bin) of (spectrum, bin). What fills no group is left out."""
     groups = len(values) // _GROUP_HOPS
-    return np.asarray(values[: groups * _GROUP_HOPS].reshape(groups, _GROUP_HOPS, -1).mean(axis=1))
+    reals = values[: groups * _GROUP_HOPS].view(np.float32).reshape(groups, _GROUP_HOPS, -1)
+    return np.asarray((_TO_MEAN @ reals).view(values.dtype))
 
 
 def steady_noise(powers: Floats, crosses: Complexes) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 import soxr
 from numpy.typing import ArrayLike
 
-from dalas_dsp.arrays import Bools, Floats
+from dalas_dsp.arrays import Floats
 from dalas_dsp.errors import InputError
 
 MAX_DURATION_S = 12 * 3600
@@ -28,7 +28,7 @@ class Signal(ABC):
 
     @abstractmethod
     def stored(self, start: int, stop: int) -> Floats:
-        """Float32 (channel, sample) as stored, damage included; 0 <= start < stop <= length."""
+        """A new float32 (channel, sample) array, damage included; 0 <= start < stop <= length."""
 
     @property
     def duration_s(self) -> float:
@@ -37,12 +37,15 @@ class Signal(ABC):
     def read(self, start: int = 0, stop: int | None = None) -> Floats:
         """A new float32 (channel, sample) array: zero outside the signal and where damaged."""
         stop = self.length if stop is None else stop
-        block = np.zeros((self.channels, stop - start), np.float32)
         first, last = max(start, 0), min(stop, self.length)
-        if first < last:
-            block[:, first - start : last - start] = self.stored(first, last)
-            if not -MAX_SAMPLE < block.min() <= block.max() < MAX_SAMPLE:
-                block[damaged(block)] = 0
+        if first >= last:
+            return np.zeros((self.channels, stop - start), np.float32)
+        inside = np.ascontiguousarray(self.stored(first, last), np.float32)
+        zero_damage(inside)
+        if (first, last) == (start, stop):
+            return inside
+        block = np.zeros((self.channels, stop - start), np.float32)
+        block[:, first - start : last - start] = inside
         return block
 
     def at_rate(self, rate_hz: int) -> Signal:
@@ -50,16 +53,21 @@ class Signal(ABC):
 
     def mixed(self, matrix: ArrayLike) -> Signal:
         """The channels `matrix @ self`: picks, swaps, flips and scales them."""
-        return _Mixed(self, np.asarray(matrix, np.float32))
+        matrix = np.asarray(matrix, np.float32)
+        return self if np.array_equal(matrix, np.eye(self.channels)) else _Mixed(self, matrix)
 
     def cut(self, start: int, stop: int) -> Signal:
         """Samples `start` to `stop`, which may reach outside the signal."""
         return _Cut(self, start, stop)
 
 
-def damaged(samples: Floats) -> Bools:
-    """Where samples are NaN, infinite or absurdly large."""
-    return ~(np.abs(samples) < MAX_SAMPLE)
+def zero_damage(samples: Floats) -> int:
+    """Sets those that are NaN, infinite or absurdly large to 0, and says how many there were."""
+    if -MAX_SAMPLE < samples.min() <= samples.max() < MAX_SAMPLE:
+        return 0
+    damaged = ~(np.abs(samples) < MAX_SAMPLE)
+    samples[damaged] = 0
+    return int(damaged.sum())
 
 
 def spans(start: int, stop: int, step: int) -> Iterator[tuple[int, int]]:

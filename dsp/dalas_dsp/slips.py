@@ -10,9 +10,9 @@ Curves are (..., window, lag), and a positive delay means that the other recordi
 from __future__ import annotations
 
 import numpy as np
-from scipy import fft
 
 from dalas_dsp.arrays import Complexes, Floats, Ints
+from dalas_dsp.fourier import rfft
 from dalas_dsp.gcc_phat import Correlations, unit_phasors
 from dalas_dsp.spectral import phasors
 from dalas_dsp.stft import Stft
@@ -46,7 +46,7 @@ def curves_of(sounds: Floats) -> Ints:
     spectra = unit_phasors(_STFT.analyse(sounds)[:, 1 : 1 + windows * _FRAMES, :high])
     spectra[..., :low] = 0
     cross = (spectra[1:] * spectra[0].conj()).reshape(-1, windows, _FRAMES, high).sum(axis=2)
-    curves = np.roll(fft.irfft(cross, size), LAGS // 2, axis=-1)[..., :LAGS]
+    curves = np.roll(np.fft.irfft(cross, size), LAGS // 2, axis=-1)[..., :LAGS]
     deviations = _MAD_TO_DEVIATION * np.median(np.abs(curves), axis=-1, keepdims=True)
     levels: Floats = np.clip(_LEVELS * curves / (deviations + 1e-12), -127, 127)
     return np.rint(levels).astype(np.int8)
@@ -54,13 +54,15 @@ def curves_of(sounds: Floats) -> Ints:
 
 def patterns(curves: Ints, slips_s: Floats) -> Complexes:
     """(window, bin): the spectra of the clipped curves, each with its slip taken out."""
-    spectra = fft.rfft(np.tanh(curves * np.float32(1 / (_LEVELS * _CLIP))))
-    return np.asarray(spectra * phasors(np.outer(slips_s, 2 * np.pi * fft.rfftfreq(LAGS, _LAG_S))))
+    spectra = rfft(np.tanh(curves * np.float32(1 / (_LEVELS * _CLIP))))
+    return np.asarray(
+        spectra * phasors(np.outer(slips_s, 2 * np.pi * np.fft.rfftfreq(LAGS, _LAG_S)))
+    )
 
 
 def matches(later: Complexes, earlier: Complexes) -> Floats:
     """(..., slip): how well one pattern is the other, slipped by each of `SLIPS_S`."""
-    return np.asarray(fft.fftshift(fft.irfft(later * earlier.conj(), len(SLIPS_S)), axes=-1))
+    return np.asarray(np.fft.fftshift(np.fft.irfft(later * earlier.conj(), len(SLIPS_S)), axes=-1))
 
 
 def best_slips(scores: Floats, reach_s: float) -> tuple[Floats, Floats]:

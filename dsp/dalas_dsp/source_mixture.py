@@ -93,7 +93,10 @@ class SourceMixture:
 
     def hidden(self) -> Floats:
         """The hidden variables (source, onset): the chance that each onset is each source's."""
-        return np.asarray(self._shares * (1 + self._lifts) / self._likelihoods)
+        hidden: Floats = self._lifts + 1
+        hidden *= self._shares
+        hidden /= self._likelihoods
+        return hidden
 
     def owned(self) -> Floats:
         """(source, onset): how many observations of each onset are each source's."""
@@ -104,8 +107,12 @@ class SourceMixture:
 
         It is (source, frame), and about a count of standard errors.
         """
-        rest = np.maximum((1 - self.hidden()) / (1 - self._shares), _LEAST_RATIO)
-        lost = self.by_frame(np.log(rest) * -self.counts)
+        rest = self.hidden()
+        np.subtract(1, rest, out=rest)
+        rest /= 1 - self._shares
+        np.log(rest.clip(_LEAST_RATIO, np.inf, out=rest), out=rest)
+        rest *= self.counts
+        lost = -self.by_frame(rest)
         return np.asarray(np.sign(lost) * np.sqrt(2 * np.abs(lost)))
 
     def residual_gcc_phat(self, block_frames: int) -> Floats:

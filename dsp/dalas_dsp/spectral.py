@@ -21,7 +21,9 @@ def phasors(angles: Floats) -> Complexes:
 
 
 def power(spectra: Complexes) -> Floats:
-    return np.square(np.abs(spectra))
+    sizes = np.abs(spectra)
+    sizes *= sizes
+    return sizes
 
 
 def rms(spectra: Complexes) -> Floats:

@@ -8,13 +8,15 @@ from typing import Literal
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import fft
 
 from dalas_dsp.arrays import Complexes, Floats
+from dalas_dsp.fourier import windowed_rfft
 from dalas_dsp.signals import Signal, spans
 from dalas_dsp.spectral import phasors
 
 Window = Literal["hann", "rectangular"]
+
+_CACHED_SAMPLES = 1 << 16  # So many are tapered at a time, and are still in the cache for the FFT.
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,12 @@ class Stft:
 
     def frames(self, signal: Signal, first: int, stop: int) -> Complexes:
         """Frames `first` to `stop` of a long signal, as (channel, frame, bin)."""
+        return self.transform(self.under(signal, first, stop))
+
+    def under(self, signal: Signal, first: int, stop: int) -> Floats:
+        """The samples of those frames."""
         half = self.size // 2
-        return self._transform(signal.read(first * self.hop - half, (stop - 1) * self.hop + half))
+        return signal.read(first * self.hop - half, (stop - 1) * self.hop + half)
 
     def centred_on(self, signal: Signal, centres: Floats) -> Complexes:
         """The shifted STFT, (bin, channel, frame): frames at any rising, fractional samples.
@@ -58,7 +64,7 @@ class Stft:
             samples = signal.read(whole[run[0]] - half, whole[run[1] - 1] + half)
             windows = sliding_window_view(samples, self.size, axis=-1)
             for first, stop in spans(*run, 64):
-                block = fft.rfft(windows[:, whole[first:stop] - whole[run[0]]] * self.taper)
+                block = windowed_rfft(windows[:, whole[first:stop] - whole[run[0]]], self.taper)
                 block *= phasors(np.outer(fractions[first:stop], radians))
                 spectra[..., first:stop] = block.transpose(2, 0, 1)
         return spectra
@@ -69,16 +75,20 @@ class Stft:
         covered = (self.frame_count(length) - 1) * self.hop + self.size
         padded = np.zeros((*samples.shape[:-1], covered), np.float32)
         padded[..., half : half + length] = samples
-        return self._transform(padded)
+        return self.transform(padded)
 
-    def _transform(self, samples: Floats) -> Complexes:
+    def transform(self, samples: Floats) -> Complexes:
+        """The same, of only the frames that lie wholly within the samples."""
         windows = sliding_window_view(samples, self.size, axis=-1)[..., :: self.hop, :]
-        spectra: Complexes = fft.rfft(windows * self.taper)
+        spectra = np.empty((*windows.shape[:-1], self.size // 2 + 1), np.complex64)
+        for row in np.ndindex(samples.shape[:-1]):
+            for first, stop in spans(0, windows.shape[-2], -(-_CACHED_SAMPLES // self.size)):
+                windowed_rfft(windows[row][first:stop], self.taper, spectra[row][first:stop])
         return spectra
 
     def synthesise(self, spectra: Complexes, length: int) -> Floats:
         """(..., frame, bin) to (..., length): the least-squares inverse of `analyse`."""
-        summed = self._overlap_add(fft.irfft(spectra, self.size) * self.taper)
+        summed = self._overlap_add(np.fft.irfft(spectra, self.size) * self.taper)
         weight = self._overlap_add(np.broadcast_to(self.taper**2, (spectra.shape[-2], self.size)))
         kept = slice(self.size // 2, self.size // 2 + length)
         return summed[..., kept] / weight[kept]

@@ -20,10 +20,10 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import fft
 
 from dalas_dsp.arrays import Floats, Ints
 from dalas_dsp.envelopes import ENVELOPE_S, LEVEL_POINTS, TREND_POINTS
+from dalas_dsp.fourier import correlation, fast_size, rfft
 from dalas_dsp.gcc_phat import parabolic_offset
 from dalas_dsp.lag_lines import MAX_SRO, LagPeaks
 
@@ -84,9 +84,11 @@ def align(x: Floats, y: Floats, hint_s: float, travel_s: float) -> Alignment | N
     twice that. Such a change is no step. y is 0 where nothing was recorded.
     """
     hint, reach = round(hint_s / ENVELOPE_S), round(_REACH_S / ENVELOPE_S + MAX_SRO * len(x))
-    around = [np.arange(lag - reach, lag + reach) for lag in (hint, *_candidates(x, y, reach))]
-    lags = np.unique(np.concatenate(around))
-    lags, pair = lags[(lags >= -len(x)) & (lags < len(y))], _Pair(x, y)
+    lags, pair = np.arange(-len(x), len(y)), _Pair(x, y)
+    if not (near := np.abs(lags - hint) <= reach).all():
+        for lag in _candidates(x, y, reach):
+            near |= np.abs(lags - lag) <= reach
+        lags = lags[near]
 
     def tries(run: _Run) -> int:
         choices = len(x) + len(y) if abs(run.lag - hint) > reach else 2 * reach
@@ -112,14 +114,14 @@ def _candidates(x: Floats, y: Floats, reach: int) -> Iterator[int]:
     does not grow with the square of the length.
     """
     (short, long), sign = ((x, y), 1) if len(x) <= len(y) else ((y, x), -1)
-    size = fft.next_fast_len(len(long) + 2 * _PROBE_POINTS, real=True)
-    spectrum = fft.rfft(_window(long, -_PROBE_POINTS, size))
+    size = fast_size(len(long) + 2 * _PROBE_POINTS)
+    spectrum = rfft(_window(long, -_PROBE_POINTS, size))
     count = min(math.ceil(len(short) / _PROBE_POINTS), _PROBES)
     starts = np.linspace(0, max(len(short) - _PROBE_POINTS, 0), count).astype(int)
     lags, votes = np.zeros(count, int), np.zeros(count)
     for index, start in enumerate(starts):
-        probe = fft.rfft(short[start : start + _PROBE_POINTS], size)
-        correlation = fft.irfft(spectrum * probe.conj(), size)
+        probe = rfft(short[start : start + _PROBE_POINTS], size)
+        correlation = np.fft.irfft(spectrum * probe.conj(), size)
         lags[index] = sign * (correlation.argmax() - _PROBE_POINTS - start)
         votes[index] = correlation.max() ** 2
     agree = np.abs(lags[:, None] - lags) <= reach // 2
@@ -162,14 +164,11 @@ class _Pair:
     def _correlations(self, lags: Ints) -> Iterator[Floats]:
         """(lag,) for each block: Σ x[n] y[n + lag] over its points."""
         width, batch = _BLOCK_POINTS + len(lags) - 1, _BLOCK_POINTS * _BLOCKS_AT_ONCE
-        size = fft.next_fast_len(width, real=True)
         for start in range(0, len(self._x), batch):
             count = math.ceil(min(batch, len(self._x) - start) / _BLOCK_POINTS)
             ours = _window(self._x, start, count * _BLOCK_POINTS).reshape(count, -1)
-            around = _window(self._y, start + lags[0], (count - 1) * _BLOCK_POINTS + size)
-            theirs = sliding_window_view(around, size)[::_BLOCK_POINTS]
-            spectra = fft.rfft(theirs) * fft.rfft(ours, size).conj()
-            yield from fft.irfft(spectra, size)[:, : len(lags)]
+            around = _window(self._y, start + lags[0], (count - 1) * _BLOCK_POINTS + width)
+            yield from correlation(sliding_window_view(around, width)[::_BLOCK_POINTS], ours)
 
     def is_real(self, run: _Run, tries: int) -> bool:
         """The best of N chance matches reaches about √(2 ln N) standard deviations.

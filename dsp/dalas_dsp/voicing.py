@@ -52,16 +52,15 @@ class Voicing:
 
 def voicing(power: Floats, frames: Ints) -> Voicing:
     """At `frames` of a power spectrogram (frame, bin), which has `MARGIN_FRAMES` round them."""
-    power = power / (power.mean() + _TINY) + np.float32(1e-10)
+    power = power * (1 / (power.mean() + _TINY))
+    power += np.float32(1e-10)
     ranked = np.sort(np.ascontiguousarray(power[::3].T))
     floor = ranked[:, int(_FLOOR_QUANTILE * (ranked.shape[1] - 1))].copy()
-    low = len(_LOW_HZ)
-    salience = pitch_salience(
-        np.maximum(power[:, :low] - floor[:low], floor[:low]), frames + _LATER
-    )
+    low, low_floor = np.ascontiguousarray(power[:, : len(_LOW_HZ)]), floor[: len(_LOW_HZ)]
+    salience = pitch_salience(np.maximum(low - low_floor, low_floor), frames + _LATER)
     pitches, voiced = salience.argmax(axis=1), np.interp(salience.max(axis=1), _VOICED, (0, 1))
 
-    peaks = _widened(power[:, :low])
+    peaks = _widened(low)
     before, now = (np.maximum(peaks[frames - lag], peaks[frames - lag - 1]) for lag in (3, 0))
     later = np.minimum(peaks[frames + _LATER - 1], peaks[frames + _LATER + 1])
     strong = later / (later + _STRONG * peaks[frames + _LATER, 4:].max(axis=1, keepdims=True))
@@ -84,7 +83,7 @@ def pitch_salience(power: Floats, frames: Ints) -> Floats:
     envelope = sizes @ _MEAN
     flat = sizes / (envelope + _VALLEY * envelope.mean(axis=1, keepdims=True))
     fine = (flat - flat @ _MEAN) * _TAPER
-    here = fine @ _COMBS.T / (np.linalg.norm(fine, axis=1, keepdims=True) + _TINY)
+    here = fine @ _COMBS.T / (np.sqrt(np.vecdot(fine, fine))[:, None] + _TINY)
     near = _widened(here)
     far = _widened(near)
     total = here[frames] + near[frames - 1] + near[frames + 1] + far[frames - 2] + far[frames + 2]
@@ -93,7 +92,7 @@ def pitch_salience(power: Floats, frames: Ints) -> Floats:
 
 def _widened(values: Floats) -> Floats:
     """The greatest of each entry and its two neighbours on the last axis."""
-    wide = values.copy()
-    np.maximum(wide[:, 1:], values[:, :-1], out=wide[:, 1:])
-    np.maximum(wide[:, :-1], values[:, 1:], out=wide[:, :-1])
+    wide, flat = np.empty(values.shape, values.dtype), values.ravel()  # Flat shifts are fastest.
+    np.maximum(np.maximum(flat[:-2], flat[2:]), flat[1:-1], out=wide.reshape(-1)[1:-1])
+    wide[:, [0, -1]] = np.maximum(values[:, [0, -1]], values[:, [1, -2]])
     return wide

@@ -15,6 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from dalas_dsp.arrays import Complexes, Floats, Ints
+from dalas_dsp.elementary import angle
 from dalas_protocol.clock import RATE_HZ
 from dalas_protocol.settings import Settings
 
@@ -27,7 +28,7 @@ _LOG_RANGE = 70.0  # The kernel spans exp(±35), which keeps float32 from denorm
 def prp_angles(spectra: Complexes) -> tuple[Floats, Floats]:
     """(1): the angle of each PRP, and a weight that is 0 where it is 0/0 and otherwise 1."""
     cross = spectra[1] * spectra[0].conj()
-    return np.angle(cross), (cross != 0).astype(np.float32)
+    return angle(cross), (cross != 0).astype(np.float32)
 
 
 def band_bins(settings: Settings) -> slice:

@@ -12,7 +12,7 @@ import numpy as np
 from dalas_dsp import aperture
 from dalas_dsp.arrays import Floats
 from dalas_dsp.errors import InputError
-from dalas_dsp.signals import Signal
+from dalas_dsp.signals import ArraySignal, Signal
 from dalas_node.microphones import NOISY_DB, Microphones
 from dalas_node.survey import Survey, take_survey
 from dalas_protocol.clock import RATE_HZ
@@ -20,6 +20,7 @@ from dalas_protocol.geometry import ArrayGeometry, Mics
 from dalas_protocol.messages.membership import Condition, Status
 
 _CLIPPED_SHARE = 2e-4
+_HELD_SAMPLES = 1 << 19  # A shorter recording is read once: opening its file is most of the work.
 
 Finding = tuple[Condition, str]
 
@@ -36,6 +37,8 @@ def examine(
     `notes` say what was repaired or left out when its files were read, and `numbers` are its
     channels' there. If it has more channels than the shape, the sound has to show which are spare.
     """
+    if raw.channels * raw.length <= _HELD_SAMPLES:
+        raw = ArraySignal(raw.stored(0, raw.length), raw.rate_hz)
     survey, numbers = take_survey(raw), numbers or range(1, raw.channels + 1)
     fitting = shape_m is not None and len(shape_m) == raw.channels
     known_m = ArrayGeometry.of(shape_m).gaps_m if shape_m and fitting else None

@@ -10,6 +10,7 @@ import numpy as np
 
 from dalas_dsp.arrays import Complexes, Floats, Ints
 from dalas_dsp.baseline import shared_baseline
+from dalas_dsp.elementary import asinh
 from dalas_dsp.onsets import FRAME_S, Onsets, unpacked
 from dalas_dsp.source_mixture import SourceMixture, observations
 from dalas_node.bridges import Bridges
@@ -120,7 +121,7 @@ class Listener:
     def evidence(self) -> Floats:
         """(E9): this node's term (source, frame). Many that agree outweigh one that is sure."""
         scores = np.reshape([mixture.evidence() for mixture in self.mixtures], self.nearness.shape)
-        tempered = _LINEAR_UP_TO * np.arcsinh(scores / _LINEAR_UP_TO)
+        tempered = _LINEAR_UP_TO * asinh(scores / _LINEAR_UP_TO)
         return np.asarray((tempered * self.nearness).sum(axis=0))
 
     @property

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft
 
 from dalas_dsp.arrays import Complexes, Floats
+from dalas_dsp.fourier import correlation
 from dalas_dsp.gcc_phat import unit_phasors
 from dalas_dsp.signals import Signal, spans
 from dalas_dsp.stft import Stft
@@ -57,7 +57,7 @@ class Lag:
 
 def waveforms_out_of_step(signal: Signal, centres: Sequence[int], widest_s: float) -> Lag | None:
     """Every sound, echoes included, reaches two microphones within their spacing's travel time."""
-    lags_s = fft.fftfreq(_EXCERPT.size, RATE_HZ / _EXCERPT.size)
+    lags_s = np.fft.fftfreq(_EXCERPT.size, RATE_HZ / _EXCERPT.size)
     possible = np.abs(lags_s) <= 1.2 * widest_s + 2 / RATE_HZ
     for centre in centres:
         matches = _matches(signal, centre, centre)
@@ -71,7 +71,7 @@ def _matches(signal: Signal, first_centre: int, second_centre: int) -> Floats:
     first, second = first_centre // _EXCERPT.hop, second_centre // _EXCERPT.hop
     spectra = {frame: _EXCERPT.frames(signal, frame, frame + 1)[:, 0] for frame in {first, second}}
     one, two = spectra[first][0], spectra[second][1]
-    matches: Floats = np.abs(fft.irfft(unit_phasors(two) * unit_phasors(one).conj()))
+    matches: Floats = np.abs(np.fft.irfft(unit_phasors(two) * unit_phasors(one).conj()))
     return matches
 
 
@@ -87,7 +87,7 @@ def levels_out_of_step(signal: Signal, powers: Floats) -> Lag | None:
         in_step = products.sum() / np.sqrt(np.sum(products**2) + 1)
         if in_step > _CLEAR_SCORE:
             continue
-        scores = _correlation(around, window) / np.sqrt(_correlation(around**2, window**2) + 1)
+        scores = correlation(around, window) / np.sqrt(correlation(around**2, window**2) + 1)
         lag = int(scores.argmax()) - reach
         if abs(lag) < 2 or scores.max() < max(_SUSPECT_SCORE, 2 * in_step):
             continue
@@ -115,13 +115,6 @@ def deaf(powers: Floats) -> bool:
     missed = two - one < np.median((two - one)[loudest]) - _MISSED_DB
     heard = one > _HEARD_DB
     return bool(np.count_nonzero(missed & heard) > _MISSED_SHARE * np.count_nonzero(heard))
-
-
-def _correlation(long: Floats, short: Floats) -> Floats:
-    """At each shift where `short` lies within `long`."""
-    size = fft.next_fast_len(len(long), real=True)
-    products: Floats = fft.irfft(fft.rfft(long, size) * fft.rfft(short, size).conj(), size)
-    return products[: len(long) - len(short) + 1]
 
 
 def one_microphone(signal: Signal, centres: Sequence[int], widest_s: float, top_hz: float) -> bool:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft
 
+from dalas_dsp.fourier import rfft
 from dalas_dsp.spectral import power
 from dalas_node.context import Context
 from dalas_protocol.clock import RATE_HZ
@@ -28,7 +28,7 @@ class RoomSound:
         moments_s = np.linspace(*context.span_s, _MOMENTS, endpoint=False)
         starts = np.rint(context.clock.to_local(moments_s) * RATE_HZ).astype(int).tolist()
         pieces = np.array([context.signal.read(start, start + _SAMPLES) for start in starts], float)
-        powers = power(fft.rfft(pieces * np.hanning(_SAMPLES))).mean(axis=1)
+        powers = power(rfft(pieces * np.hanning(_SAMPLES))).mean(axis=1)
         firsts = np.rint(np.divide(TONE_HZ, 2**0.5) * _SAMPLES / RATE_HZ).astype(int)
         # A mean of amplitudes is ruled neither by a few knocks nor by the noise in pauses.
         octaves = np.sqrt(np.add.reduceat(powers, firsts, axis=1))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dalas_dsp.arrays import Floats
-from dalas_dsp.signals import Signal, damaged, spans
+from dalas_dsp.signals import Signal, spans, zero_damage
 from dalas_protocol.clock import RATE_HZ
 
 FRAME_S = 0.02
@@ -42,10 +42,9 @@ def take_survey(raw: Signal) -> Survey:
     peaks, flat = np.zeros(count), np.zeros(count)
     for start, stop in spans(0, raw.length, frame * (_BLOCK_FRAMES // count)):
         block = np.ascontiguousarray(raw.stored(start, stop))
-        if (bad := damaged(block)).any():
-            damaged_samples += int(bad.sum())
-            block = np.where(bad, 0, block)
-        steps = np.diff(block, prepend=block[:, :1])
+        damaged_samples += zero_damage(block)
+        steps = np.zeros_like(block)
+        np.subtract(block[:, 1:], block[:, :-1], steps[:, 1:])
         for channel, magnitudes in enumerate(np.abs(block)):
             if (peak := magnitudes.max()) > 1.02 * peaks[channel]:
                 flat[channel] = 0
@@ -53,24 +52,26 @@ def take_survey(raw: Signal) -> Survey:
             on_rail = np.flatnonzero(magnitudes > 0.98 * peaks[channel])
             flat[channel] += np.count_nonzero(steps[channel, on_rail[on_rail > 0]] == 0)
         frames = steps[:, : (stop - start) // frame * frame].reshape(count, -1, frame)
-        blocks.append(np.einsum("ctn,ctn->ct", frames, frames))
+        blocks.append(np.vecdot(frames, frames))
         wide = steps.astype(float)
-        gram += wide @ wide.T
+        gram += np.vecdot(wide[:, None], wide)  # BLAS is slow on so flat a product of matrices.
     powers = np.hstack(blocks)
     dynamics_db = np.array([_dynamic_db(row) for row in powers])
     return Survey(powers, gram, dynamics_db, peaks, flat / raw.length, damaged_samples)
 
 
 def _dynamic_db(powers: Floats) -> float:
-    """Digital silence does not count as quiet."""
+    return float(10 * np.log10(_ranked(powers, 0.99) / _ranked(powers, 0.1)))
+
+
+def _ranked(powers: Floats, share: float) -> float:
+    """A quantile. Digital silence does not count as quiet."""
     sounding = np.sort(powers[powers > 0])
-    if not len(sounding):
-        return 0.0
-    return float(10 * np.log10(sounding[int(0.99 * len(sounding))] / sounding[len(sounding) // 10]))
+    return float(sounding[int(share * len(sounding))]) if len(sounding) else 1.0
 
 
 def levels_db(powers: Floats) -> Floats:
     """(channel, frame): each channel's power over its own floor, in decibels from 0 up."""
-    floors = [np.quantile(row[row > 0], 0.1) if row.any() else 1.0 for row in powers]
-    levels: Floats = 10 * np.log10(1 + powers / np.array(floors)[:, None])
+    floors = [_ranked(row, 0.1) for row in powers]
+    levels: Floats = 10 * np.log10(1 + powers / np.array(floors, np.float32)[:, None])
     return levels

@@ -10,6 +10,7 @@ from dalas_dsp.arrays import Bools, Floats, Ints
 from dalas_dsp.onsets import FRAME_S
 from dalas_dsp.signals import Signal
 from dalas_dsp.source_mixture import SourceMixture
+from dalas_dsp.spectral import power
 from dalas_dsp.voicing import MARGIN_FRAMES, PITCHES_HZ, STFT, Voicing, voicing
 from dalas_node.listener import Listener, SectionListener
 from dalas_protocol.clock import RATE_HZ
@@ -105,7 +106,7 @@ def _voicing(signal: Signal, frames: Ints) -> Voicing:
     centres = frames * SPECTRA_PER_FRAME
     first = centres[0] - MARGIN_FRAMES
     spectra = STFT.frames(signal, first, centres[-1] + MARGIN_FRAMES + 1)
-    return voicing((np.abs(spectra) ** 2).sum(axis=0), centres - first)
+    return voicing(power(spectra).sum(axis=0), centres - first)
 
 
 def _alone(gates: Floats) -> Floats:

@@ -10,6 +10,7 @@ from dalas_dsp.arrays import Bools, Complexes, Floats, Ints
 from dalas_dsp.beam.settings import Framing
 from dalas_dsp.gcc_phat import Correlations, unit_phasors
 from dalas_dsp.signals import Signal
+from dalas_dsp.spectral import phasors
 from dalas_dsp.stft import Stft
 
 _SHORTEST_S = 0.03  # Shorter transforms resolve no harmonics.
@@ -56,10 +57,13 @@ class OnsetWindows:
         """(channel, lag): each channel against the others' aligned sum, over weighted frames."""
         weights = shares[self._slots // self._bins].astype(np.float32)
         (used,) = np.nonzero(weights)
-        phasors, bins = self._phasors[:, self._members[used]], self._slots[used] % self._bins
+        heard, bins = (
+            self._phasors.take(self._members[used], axis=1),
+            self._slots[used] % self._bins,
+        )
         radians = np.outer(delays, np.arange(self._bins) * 2 * np.pi / self._size)
-        aligned = phasors * np.exp(1j * radians.astype(np.float32))[:, bins]
-        terms = phasors * (aligned.sum(0) - aligned).conj() * weights[used]
+        aligned = heard * phasors(radians).take(bins, axis=1)
+        terms = heard * (aligned.sum(0) - aligned).conj() * weights[used]
         return self._inverted(_summed(terms, bins, self._bins))
 
     def _inverted(self, cross: Complexes) -> Correlations:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import fft
 
 from dalas_dsp.arrays import Bools, Floats, Ints
 from dalas_dsp.beam.recorders import unskewed
+from dalas_dsp.fourier import fast_size, rfft
 from dalas_dsp.gcc_phat import Correlations, whitened
 from dalas_dsp.signals import Signal, spans
 
@@ -102,8 +102,8 @@ def _rises(signal: Signal) -> Floats:
 
 
 def _envelope_lag(anchor: Floats, other: Floats) -> int:
-    size = fft.next_fast_len(2 * len(anchor) + 4, real=True)
-    cross = fft.rfft(other, size) * fft.rfft(anchor, size).conj()
+    size = fast_size(2 * len(anchor) + 4)
+    cross = rfft(other, size) * rfft(anchor, size).conj()
     found = Correlations.of(cross, size, len(anchor))
     return int(found.values.argmax()) - found.reach
 

@@ -9,7 +9,6 @@ from itertools import pairwise
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import fft
 
 from dalas_dsp.arrays import Complexes, Floats, Ints
 from dalas_dsp.beam.filters import MAX_FILTERED_CHANNELS, Place, Places
@@ -17,7 +16,9 @@ from dalas_dsp.beam.recorders import upright
 from dalas_dsp.beam.settings import BeamSettings
 from dalas_dsp.beam.steering import Steering
 from dalas_dsp.beam.weights import adapted, shares_and_gains
+from dalas_dsp.fourier import windowed_rfft
 from dalas_dsp.signals import Signal, spans
+from dalas_dsp.spectral import phasors
 from dalas_dsp.stft import Stft
 
 _TRANSFORM_S = 0.064  # Long enough to hold the early reflections.
@@ -98,9 +99,11 @@ class Summer:
         for begin, end in runs:
             delays = self._delays[first + begin] + skews
             whole, part = np.rint(delays).astype(int), slice(edges[begin], edges[end])
-            turns = np.exp(1j * np.outer(delays - whole, radians).astype(np.float32))
+            turns = phasors(np.outer(delays - whole, radians))
             for own, shift, turn, out in zip(windows, whole + lead, turns, spectra, strict=True):
-                np.multiply(fft.rfft(own[shift :: stft.hop][part] * stft.taper), turn, out[part])
+                np.multiply(
+                    windowed_rfft(own[shift :: stft.hop][part], stft.taper), turn, out[part]
+                )
         return spectra
 
     def _weigh(self, spectra: Complexes, edges: Ints, first: int) -> tuple[Floats, Floats, Floats]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from dalas_dsp.arrays import Complexes, Floats
 from dalas_dsp.covariances import OuterProducts, inverted
+from dalas_dsp.elementary import raised
 from dalas_dsp.mvdr import souden
 from dalas_dsp.spectral import TINY, loaded, power, rms, smoothed
 
@@ -57,7 +58,7 @@ def steered(
     reference = np.where(np.arange(products.channels) < own, 1, _LENT_SHARE).astype(np.float32)
     voice = _first_beam(products, mask, reference) * np.sqrt(np.maximum(presence, _LEAST_PRESENCE))
     voice *= 1 / rms(voice)
-    weights = (smoothed(power(voice), 0.25) + _VARIANCE_FLOOR) ** -_SHAPE
+    weights = raised(smoothed(power(voice), 0.25) + _VARIANCE_FLOOR, -_SHAPE)
     inverses = inverted(loaded(products.covariances(weights[:, None] * knots.windows), _LOADING))[0]
     # (S5), as (bin, knot, channel).
     rtfs = (knots.windows * voice.conj()[:, None]) @ products.spectra.mT

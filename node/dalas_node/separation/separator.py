@@ -9,7 +9,8 @@ import numpy as np
 from dalas_dsp.arrays import Bools, Complexes, Floats
 from dalas_dsp.cacgmm import posteriors
 from dalas_dsp.covariances import OuterProducts
-from dalas_dsp.spectral import power, rms, smoothed
+from dalas_dsp.elementary import raised
+from dalas_dsp.spectral import TINY, power, rms, smoothed
 from dalas_dsp.wpe import wpe
 from dalas_node.separation.beams import Knots, steered
 from dalas_node.separation.post_filter import wiener_gains
@@ -76,7 +77,7 @@ def _separated(
         products = OuterProducts(np.ascontiguousarray(spectra[..., ::stride]))
         mask = _mask(products, talkers, band)
         # Many channels make the posteriors surer than they should be.
-        presence = smoothed(mask, 0.3) ** (2 / max(products.channels, 2))
+        presence = raised(smoothed(mask, 0.3) + TINY, 2 / max(products.channels, 2))
         beam, residual = steered(spectra, own, products, mask, presence, knots)
         if post_filter:
             beam *= knots.every_frame(wiener_gains(beam[:, ::stride], residual, presence, stride))
@@ -100,7 +101,7 @@ def _mask(products: OuterProducts, talkers: Talkers, band: slice) -> Floats:
     rows, row_of = np.unique(talkers.mask_rows[band], return_inverse=True)
     start = np.pad(talkers.masks[rows], [(0, 0), (0, 1), (0, 0)], constant_values=_BACKGROUND)
     start *= 1 / start.sum(axis=1, keepdims=True)
-    guide = (start + _LEAST_START) ** _GUIDANCE
+    guide = raised(start + _LEAST_START, _GUIDANCE)
     guide[:, :-1] *= np.maximum(talkers.activity, _OUT_OF_TURN)
     steps = 1 + round(_CHANNEL_STEPS / products.channels) if products.channels > 1 else 0
     return posteriors(products, start[row_of], guide[row_of], steps)[:, 0]

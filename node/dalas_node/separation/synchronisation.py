@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from dalas_dsp.arrays import Complexes, Floats
+from dalas_dsp.elementary import raised
 from dalas_dsp.gcc_phat import Correlations, unit_phasors
 from dalas_dsp.signals import ArraySignal, Signal
 from dalas_dsp.spectral import TINY, phasors, power
@@ -60,7 +61,7 @@ def _whitened(signal: Signal, times_s: Floats) -> Complexes:
     spectra = spectra_at(signal, times_s, _LONG)[: len(_LONG_HZ)]
     magnitudes = np.abs(spectra)
     scale = 1 / (magnitudes.mean() + TINY)
-    return np.asarray(spectra * (scale * (scale * magnitudes + TINY) ** -_WHITENING))
+    return np.asarray(spectra * (scale * raised(scale * magnitudes + TINY, -_WHITENING)))
 
 
 def _offsets(cross: Complexes, same_clock: bool) -> tuple[Floats, Floats]:

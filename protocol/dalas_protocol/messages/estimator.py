@@ -13,6 +13,7 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from dalas_dsp.arrays import Floats, Ints, Numbers
+from dalas_dsp.elementary import asinh, sinh
 from dalas_dsp.voicing import TIMBRE_BANDS
 from dalas_protocol.messages.base import Count, Message, Query
 
@@ -147,12 +148,12 @@ class PsiCode:
         psi = psi.astype(np.float32, copy=False).clip(0, 1)
         if self._exact:
             return psi
-        return np.asarray(np.rint(np.arcsinh(psi / _KNEE) * self._levels), self._dtype)
+        return np.asarray(np.rint(asinh(psi / _KNEE) * self._levels), self._dtype)
 
     def unpacked(self, packed: Numbers) -> Floats:
         if self._exact:
             return np.asarray(np.clip(packed, 0, 1), np.float32)
-        return np.asarray(_KNEE * np.sinh((packed.astype(np.float32) / self._levels).clip(0, _TOP)))
+        return np.asarray(_KNEE * sinh((packed.astype(np.float32) / self._levels).clip(0, _TOP)))
 
     def rise_steps(self, psi: Floats) -> Floats:
         """The steps in which a tree sums the nodes' rises of ψ. They too widen as ψ grows."""

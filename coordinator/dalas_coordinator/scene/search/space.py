@@ -13,6 +13,7 @@ import numpy as np
 
 from dalas_coordinator.scene.layouts.layout import Layout
 from dalas_dsp.arrays import Floats, Ints
+from dalas_dsp.elementary import asinh
 
 # The costs of the Viterbi search for trails, in votes.
 BIRTH_COST = 4.0  # About one clear syllable.
@@ -66,7 +67,7 @@ class SourceSpace(ABC):
 
 def tempered(curves: Floats) -> Floats:
     """Many baselines that agree then outweigh one that is sure."""
-    return np.asarray(_LINEAR_UP_TO * np.arcsinh(curves * (1 / _LINEAR_UP_TO)))
+    return np.asarray(_LINEAR_UP_TO * asinh(curves * (1 / _LINEAR_UP_TO)))
 
 
 def votes(srp: Floats) -> Floats:
