@@ -12,7 +12,7 @@ import numpy as np
 from dalas_dsp.arrays import Complexes, Floats
 from dalas_dsp.covariances import OuterProducts, inverted, trace
 from dalas_dsp.elementary import raised
-from dalas_dsp.spectral import TINY, loaded
+from dalas_dsp.spectral import TINY, band_means, by_band, loaded
 
 _LOADING = 1e-3  # Keeps a shape invertible in single precision, even for identical channels.
 _LEAST_FORM = 1e-7  # Of a bin's mean power.
@@ -20,16 +20,19 @@ _LEAST_RATIO = 1e-12  # Of two likelihoods. Less would lead to subnormal numbers
 _LEAST_WEIGHT = 1e-3  # A class that has lost a frame can still win it back.
 
 
-def posteriors(products: OuterProducts, start: Floats, guide: Floats, steps: int) -> Floats:
+def posteriors(
+    products: OuterProducts, start: Floats, guide: Floats, steps: int, bands: int = 1
+) -> Floats:
     """Each class's share (bin, class, frame) after some EM steps from the shares `start`.
 
     The spectra have a mean power near 1. `guide`, of the same shape, multiplies the weights: it
-    is small where a class is thought to be silent.
+    is small where a class is thought to be silent. Each of so many equal `bands` has its own weights.
     """
     shares, forms = start, products.power[:, None] + _LEAST_FORM
     for _ in range(steps):
-        weights = (shares.mean(axis=0) + _LEAST_WEIGHT) * guide
-        shares, forms = _e_step(products, _shapes(products, shares, forms), weights)
+        weights = (band_means(shares, bands) + _LEAST_WEIGHT) * by_band(guide, bands)
+        shapes = _shapes(products, shares, forms)
+        shares, forms = _e_step(products, shapes, weights.reshape(shares.shape))
     return shares
 
 
@@ -46,9 +49,9 @@ def _e_step(products: OuterProducts, shapes: Complexes, weights: Floats) -> tupl
     # With the determinant taken into the form, the class with the least form fits best.
     inverses *= np.exp(log_determinants / products.channels)[..., None, None]
     forms = products.forms(inverses)
-    np.maximum(forms, _LEAST_FORM, out=forms)
+    forms.clip(_LEAST_FORM, np.inf, out=forms)
     fits = forms.min(axis=1, keepdims=True) / forms
-    shares = raised(np.maximum(fits, _LEAST_RATIO ** (1 / products.channels)), products.channels)
+    shares = raised(fits.clip(_LEAST_RATIO ** (1 / products.channels), 1, fits), products.channels)
     shares *= weights
     shares *= 1 / shares.sum(axis=1, keepdims=True)
     return shares, forms

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from dalas_dsp.arrays import Complexes, Floats
+from dalas_dsp.arrays import Complexes, Floats, Numbers
 
 TINY = 1e-12
 
@@ -31,6 +31,16 @@ def rms(spectra: Complexes) -> Floats:
     rows = spectra.reshape(len(spectra), -1)
     values = np.sqrt(np.vecdot(rows, rows).real / rows.shape[1]) + TINY
     return np.asarray(values).reshape(-1, *[1] * (spectra.ndim - 1))
+
+
+def band_means(values: Floats, bands: int) -> Floats:
+    """(band, 1, ...): the means of (bin, ...) over equal bands. They broadcast with `by_band`."""
+    return np.asarray(by_band(values, bands).mean(axis=1, keepdims=True))
+
+
+def by_band(values: Numbers, bands: int) -> Numbers:
+    """(bin, ...) as (band, bin, ...)."""
+    return values.reshape(bands, -1, *values.shape[1:])
 
 
 def adjoint(matrices: Complexes) -> Complexes:

@@ -26,10 +26,11 @@ def wpe(spectra: Complexes, variance: Floats, lags: range, stride: int = 1) -> C
         return spectra
     padded = np.zeros((bins, channels, lags[-1] + frames), np.complex64)
     padded[..., lags[-1] :] = spectra
-    past = np.concatenate([padded[..., lags[-1] - lag :][..., :frames] for lag in lags], axis=1)
-    fitted = np.ascontiguousarray(past[..., ::stride])
-    weighted = fitted.conj()
+    rows = [padded[..., lags[-1] - lag :][..., :frames] for lag in (0, *lags)]
+    stacked = np.concatenate(rows, axis=1)  # x, and then x̄.
+    fitted = np.ascontiguousarray(stacked[..., ::stride])
+    weighted = fitted[:, channels:].conj()
     weighted *= (1 / variance).astype(np.complex64)[:, None]
-    covariance = loaded(weighted @ fitted.mT, _LOADING_PER_CHANNEL * channels)
-    cross = weighted @ np.ascontiguousarray(spectra[..., ::stride]).mT
-    return np.asarray(spectra - np.linalg.solve(covariance, cross).mT @ past)
+    cross, covariance = np.split(weighted @ fitted.mT, [channels], axis=-1)
+    taps = np.linalg.solve(loaded(covariance, _LOADING_PER_CHANNEL * channels), cross)
+    return np.asarray(spectra - taps.mT @ stacked[:, channels:])

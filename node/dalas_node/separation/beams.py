@@ -8,7 +8,8 @@ from dalas_dsp.arrays import Complexes, Floats
 from dalas_dsp.covariances import OuterProducts, inverted
 from dalas_dsp.elementary import raised
 from dalas_dsp.mvdr import souden
-from dalas_dsp.spectral import TINY, loaded, power, rms, smoothed
+from dalas_dsp.spectral import TINY, band_means, by_band, loaded, power, rms, smoothed
+from dalas_node.separation.spectra import BAND_BINS
 
 _KNOT_FRAMES = 110  # A beam is designed about every 1.8 s, from the 7 s round about.
 _ELSEWHERE = 0.05  # The whole passage counts for this much of those seconds.
@@ -86,6 +87,8 @@ def _responses(rtfs: Complexes, own: int, reference: Floats) -> Complexes:
     early echoes do not. The band is then brought to the level that it has in the node's own
     channels, so that it does not fade where they cancel, nor depend on who lends.
     """
-    summed = rtfs @ reference
-    wanted = power(rtfs[..., :own]).mean(axis=(0, 2))
-    return np.asarray(summed * np.sqrt(wanted / (power(summed).mean(axis=0) + TINY)))
+    summed, bands = rtfs @ reference, len(rtfs) // BAND_BINS
+    wanted, passed = (
+        band_means(each, bands) for each in (power(rtfs[..., :own]).mean(axis=2), power(summed))
+    )
+    return np.reshape(by_band(summed, bands) * np.sqrt(wanted / (passed + TINY)), summed.shape)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from dalas_dsp.arrays import Complexes, Floats
-from dalas_dsp.spectral import TINY, power, smoothed
+from dalas_dsp.spectral import TINY, band_means, by_band, power, smoothed
+from dalas_node.separation.spectra import BAND_BINS
 
 _MIN_GAIN = 0.1
 _CAUTION = 2.0  # What the beam blocks underrates what it lets through.
@@ -25,11 +26,13 @@ def wiener_gains(beam: Complexes, residual: Floats, presence: Floats, stride: in
     level = smoothed(heard, 0.5)
     rest = smoothed(residual, 0.5) * (_CAUTION * (1 - presence + _ODDS[0]) / (presence + _ODDS[1]))
     delay, rank = _ECHO_FRAMES // stride, int(_STEADY_QUANTILE * level.shape[1])
-    diffuse = np.vdot(presence**2, residual) / (np.vdot(presence**2, heard) + TINY)
-    rest[:, delay:] += min(_ECHO * diffuse, _MOST_ECHO) * level[:, :-delay]
+    bands, sure = len(beam) // BAND_BINS, presence**2
+    blocked, passed = (band_means(np.vecdot(sure, each), bands) for each in (residual, heard))
+    echoes = np.minimum(_ECHO * blocked / (passed + TINY), _MOST_ECHO).repeat(BAND_BINS, axis=0)
+    rest[:, delay:] += echoes * level[:, :-delay]
     rest += _STEADY * np.partition(level, rank)[:, rank, None]
     # A beam also finds a voice in bins that its speaker hardly uses, such as below their pitch.
     # Shares count against the band's best bin, so that no whole band is lowered.
-    share = np.vecdot(presence, heard) / (heard.sum(axis=1) + TINY)
-    gains = level / (level + rest + TINY) * (share / (share.max() + TINY))[:, None]
-    return np.asarray(np.maximum(gains, _MIN_GAIN))
+    share = by_band(np.vecdot(presence, heard) / (heard.sum(axis=1) + TINY), bands)
+    share /= share.max(axis=1, keepdims=True) + TINY
+    return np.asarray((level / (level + rest + TINY) * share.reshape(-1, 1)).clip(_MIN_GAIN, 1))

@@ -9,14 +9,13 @@ from functools import cached_property
 import numpy as np
 
 from dalas_dsp.arrays import Bools, Complexes, Floats, Ints
-from dalas_dsp.signals import Signal, spans
+from dalas_dsp.signals import Signal
 from dalas_dsp.stft import Stft
 from dalas_protocol.clock import RATE_HZ
 
 STFT = Stft(1024, 256)  # 64 ms hold a room's early echoes and still resolve syllables.
 FREQUENCIES_HZ = STFT.frequencies_hz(RATE_HZ)[1:]  # The bin at 0 Hz holds no speech.
-# Bins are worked on in bands of 500 Hz, whose arrays fit the processor's cache.
-BANDS = tuple(slice(*span) for span in spans(0, len(FREQUENCIES_HZ), 32))
+BAND_BINS = 32  # Each band of 500 Hz has a model of its own.
 
 _EDGE_SAMPLES = STFT.size // 2  # Frames overhang a span by this much, so that spans do not mix.
 
@@ -64,4 +63,4 @@ def waveform(voice: Complexes) -> Floats:
 
 def recorded(spectra: Complexes) -> Bools:
     """(channel, frame): where there is more than digital silence."""
-    return np.asarray(spectra[BANDS[0]].any(axis=0))
+    return np.asarray(spectra[:BAND_BINS].any(axis=0))
