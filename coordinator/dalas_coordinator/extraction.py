@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import fft
 
 from dalas_coordinator.best_nodes import NEAREST_M, BestNodes, SpansS, moments_s
 from dalas_coordinator.cluster.exchange import NodesLost
@@ -23,6 +22,7 @@ from dalas_coordinator.scene.source import Source
 from dalas_coordinator.scene.turns import PAUSE_S, runs, united
 from dalas_coordinator.voice import Voice
 from dalas_dsp.arrays import Floats
+from dalas_dsp.fourier import fast_size, rfft
 from dalas_dsp.onsets import FRAME_S
 from dalas_dsp.signals import spans as even_spans
 from dalas_protocol.clock import RATE_HZ
@@ -213,10 +213,10 @@ class _Extraction:
 
 def _recoloured(sound: Floats, gains_db: Floats) -> Floats:
     """Filtered by these gains at `TONE_HZ`."""
-    size = fft.next_fast_len(len(sound) + OVERHANG, real=True)
-    curve_db = np.interp(fft.rfftfreq(size, 1 / RATE_HZ), TONE_HZ, gains_db)
+    size = fast_size(len(sound) + OVERHANG)
+    curve_db = np.interp(np.fft.rfftfreq(size, 1 / RATE_HZ), TONE_HZ, gains_db)
     curve = 10 ** (curve_db.clip(-_MOST_TONE_DB, _MOST_TONE_DB) / 20)
-    return np.asarray(fft.irfft(fft.rfft(sound, size) * curve, size)[: len(sound)], np.float32)
+    return np.asarray(np.fft.irfft(rfft(sound, size) * curve, size)[: len(sound)], np.float32)
 
 
 def _audible_s(source: Source) -> Turns:

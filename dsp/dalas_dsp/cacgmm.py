@@ -26,11 +26,13 @@ def posteriors(
     """Each class's share (bin, class, frame) after some EM steps from the shares `start`.
 
     The spectra have a mean power near 1. `guide`, of the same shape, multiplies the weights: it
-    is small where a class is thought to be silent. Each of so many equal `bands` has its own weights.
+    is small where a class is thought to be silent. The bins fall into equal `bands`, and each
+    has its own weights.
     """
     shares, forms = start, products.power[:, None] + _LEAST_FORM
+    guide = by_band(np.broadcast_to(guide, start.shape), bands)
     for _ in range(steps):
-        weights = (band_means(shares, bands) + _LEAST_WEIGHT) * by_band(guide, bands)
+        weights = (band_means(shares, bands) + _LEAST_WEIGHT) * guide
         shapes = _shapes(products, shares, forms)
         shares, forms = _e_step(products, shapes, weights.reshape(shares.shape))
     return shares

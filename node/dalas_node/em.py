@@ -10,9 +10,9 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from dalas_dsp.arrays import Complexes, Floats, Ints
 from dalas_dsp.elementary import angle
@@ -141,10 +141,10 @@ def _kernel(kappa: float) -> tuple[Floats, float]:
 
 
 @lru_cache(maxsize=4)
-def _projection(
-    reach: int, step_s: float, first: int, stop: int, size: int
-) -> tuple[sparse.sparray, sparse.sparray]:
+def _projection(reach: int, step_s: float, first: int, stop: int, size: int) -> tuple[Any, Any]:
     """(3) as a sparse map from each τ to its nearest phase at every frequency, and back."""
+    from scipy import sparse  # Slow to load, and a node needs it only for the paper's preset.
+
     turns = np.arange(-reach, reach + 1, dtype=np.float32) * (-step_s * RATE_HZ / size)
     places = np.rint(np.outer(turns * PHASE_BINS, np.arange(first, stop, dtype=np.float32)))
     columns = places.astype(np.int32) & (PHASE_BINS - 1)

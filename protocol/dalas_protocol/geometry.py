@@ -98,7 +98,7 @@ class ArrayGeometry:
         partners = enumerate(farthest[:, : min(len(self) - 1, 2)].tolist())
         return sorted({(min(a, b), max(a, b)) for a, others in partners for b in others})
 
-    @property
+    @cached_property
     def spacings_m(self) -> list[float]:
         """To 0.1 mm, so that devices of one kind share their tables."""
         return [round(float(self.gaps_m[pair]), 4) for pair in self.baselines]

@@ -14,7 +14,6 @@ from itertools import pairwise
 import numpy as np
 from msgspec.structs import replace
 from scipy import sparse
-from scipy.sparse.linalg import spsolve
 
 from dalas_dsp.arrays import Floats, Ints
 from dalas_dsp.slips import SLIPS_S, WINDOW_S, best_slips, matches, patterns, source_delays_s
@@ -154,7 +153,9 @@ def _fit_smooth_parts(errors: Sequence[_Error], bridges: list[Bridge], times_s: 
                 weights = (np.maximum(heights - _CHANCE, 0) / _SLIP_S) ** 2
                 information += rows.T @ sparse.diags_array(weights) @ rows
                 pull += rows.T @ (weights * slips_s)
-        for error, change_s in zip(errors, np.split(spsolve(information, pull), ends), strict=True):
+        for error, change_s in zip(
+            errors, np.split(sparse.linalg.spsolve(information, pull), ends), strict=True
+        ):
             error.smooth_s += change_s
 
 

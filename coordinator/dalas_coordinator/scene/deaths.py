@@ -18,6 +18,8 @@ _IMAGE = 2.5  # A source whose fit presses against a wall is likely a mirror ima
 _ECHO_DECAY = 0.3  # What is left of the echoes a frame later.
 _PER_CORRELATION = 2.5  # The share grows by this much if two sources' syllables coincide fully.
 _SYLLABLE_FRAMES, _PHRASE_FRAMES = 5, 31  # Changes between these two lengths are compared.
+_GAPS = np.abs(np.arange(_PHRASE_FRAMES) - _PHRASE_FRAMES // 2)
+_BAND_PASS = (2 * _GAPS < _SYLLABLE_FRAMES) / _SYLLABLE_FRAMES - 1 / _PHRASE_FRAMES
 _OPPOSED = -0.05  # Two voices' ψ correlate less than this,
 _HALF = 0.6  # if they are this alike at `_RIVAL_M`.
 _CHANCE = 2.4  # Standard errors that one baseline alone reaches by accident.
@@ -57,7 +59,7 @@ def _in_step(values: Floats, evidence: Floats) -> Floats:
 
     It is -1 unless the other has more `evidence`, since an echo is weaker than its source.
     """
-    syllables = _moving_mean(values, _SYLLABLE_FRAMES) - _moving_mean(values, _PHRASE_FRAMES)
+    syllables = np.reshape([_syllables(row) for row in values], values.shape)
     gram, powers = syllables @ syllables.T, (evidence**2).sum(axis=1)
     sizes = np.sqrt(np.diag(gram)) + 1e-6
     return np.where(powers[:, None] < powers, gram / sizes / sizes[:, None], -1)
@@ -78,9 +80,9 @@ def _whole(sources: Sequence[Source], frames: range, layout: Layout) -> list[Sou
     return [source for index, source in enumerate(sources) if index not in halves]
 
 
-def _moving_mean(rows: Floats, width: int) -> Floats:
-    totals = np.cumsum(np.pad(rows, [(0, 0), (width // 2 + 1, width // 2)]), axis=1)
-    return np.asarray((totals[:, width:] - totals[:, :-width]) / width)
+def _syllables(values: Floats) -> Floats:
+    """(frame,): the moving mean over a syllable, less that over a phrase."""
+    return np.convolve(values, _BAND_PASS)[_PHRASE_FRAMES // 2 :][: len(values)]
 
 
 def wins(source: Source) -> Floats:

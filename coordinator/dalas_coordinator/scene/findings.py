@@ -6,10 +6,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from dalas_coordinator.cluster.session import Session
 from dalas_coordinator.results import Turns
@@ -145,7 +144,9 @@ class _OnMap(_InRoom):
         return replace(source, positions_m=positions_m, tdoas_m=tdoas_m)
 
     @cached_property
-    def _tree(self) -> KDTree:
+    def _tree(self) -> Any:
+        from scipy.spatial import KDTree  # Slow to load, and a measured layout does not need it.
+
         return KDTree(self.cells.tdoas_m / self.survey.bundle.spacings_m)
 
     def _signature(self, place: Place, source: Source) -> tuple[Floats, Floats, Floats]:

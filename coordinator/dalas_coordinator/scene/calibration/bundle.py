@@ -11,12 +11,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import distance
 
 from dalas_coordinator.scene.deaths import proof, wins
 from dalas_coordinator.scene.source import Source, interpolated
 from dalas_coordinator.scene.speech import speech_score
 from dalas_dsp.arrays import Floats, Ints
+from dalas_protocol.geometry import distances_m
 
 HEADING, CLOCK, POSE = 3, 4, 5
 KNOWN = 1e-4  # The prior standard error of what is not to be estimated.
@@ -113,7 +113,7 @@ class Signatures:
             return None
         rows = sorted(rows, key=lambda row: -row[2])[:_MOST_CANDIDATES]
         tdoas_m, variances_m2, trust, points_m, spoken = map(np.array, zip(*rows, strict=True))
-        near = distance.cdist(points_m, points_m) < SAME_PLACE_M
+        near = distances_m(points_m, points_m) < SAME_PLACE_M
         kept = np.argsort(-trust / np.tril(near).sum(axis=1), kind="stable")[:_MOST_ROWS]
         shares = trust[kept] / np.maximum(near[kept][:, kept] @ trust[kept], 1)
         return cls(tdoas_m[kept], variances_m2[kept], shares, points_m[kept], spoken[kept])

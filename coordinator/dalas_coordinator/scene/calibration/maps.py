@@ -5,11 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import distance
 
 from dalas_coordinator.scene.calibration.bundle import CLOCK, HEADING, POSE, Bundle, cauchy, turned
 from dalas_dsp.arrays import Bools, Floats
-from dalas_protocol.geometry import Point
+from dalas_protocol.geometry import Point, distances_m
 
 UNKNOWN = 10.0  # The prior standard error, in metres or radians, of what was not given.
 
@@ -183,7 +182,7 @@ def _judged(bundle: Bundle, poses: Floats, points_m: Floats) -> Map:
 
     # Devices and places alike are marks on the plan. A far source says little of the map.
     plans_m = np.hstack([_plan(poses), _plan(points_m)])
-    near = distance.cdist(points_m[best], poses[best, :, :3]).min(axis=1) < 2 * _AROUND_M
+    near = distances_m(points_m[best], poses[best, :, :3]).min(axis=1) < 2 * _AROUND_M
     weights = np.append(np.ones(count), shares * near)
     modes_m = np.vstack([_plan(pose_modes.mT), _plan(point_modes.mT)]).T
     rivals_m = _aligned(plans_m, plans_m[best], weights)[0] - plans_m[best]

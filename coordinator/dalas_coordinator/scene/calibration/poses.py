@@ -26,6 +26,7 @@ from dalas_coordinator.scene.layouts.fitting import laxity_of
 from dalas_coordinator.scene.layouts.room_layout import TAPE_ERRORS, RoomLayout
 from dalas_coordinator.scene.source import Source
 from dalas_dsp.arrays import Floats
+from dalas_protocol.geometry import distances_m
 
 _MOST_SIGNATURES = 150  # The latest count. More would only repeat the same places.
 _LEAST_PLACES = 3.5  # With fewer, a correction follows the echoes of each.
@@ -73,5 +74,4 @@ def _adjusted(
 
 def _shares(positions_m: Floats) -> Floats:
     """(row,): the signatures from one place share one vote."""
-    gaps_m = np.linalg.norm(positions_m[:, None] - positions_m, axis=2)
-    return np.asarray(1 / (gaps_m < SAME_PLACE_M).sum(axis=1))
+    return np.asarray(1 / (distances_m(positions_m, positions_m) < SAME_PLACE_M).sum(axis=1))

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from scipy import fft
 
 from dalas_dsp.arrays import Floats
+from dalas_dsp.voicing import TIMBRE_BANDS
 from dalas_protocol.messages.estimator import PITCH, TIMBRE, VOICED
 
 _LIFTER = 6  # The first cepstral coefficients are mostly the room's and the heading's.
@@ -17,12 +17,18 @@ _OTHER_VOICE = 7.0  # What another voice adds.
 _DIMENSIONS = 6  # How many independent numbers a timbre is worth.
 _PER_PITCH = 6.0  # The weight of the Bhattacharyya distance between two histograms of pitch.
 
+_ORDERS = np.arange(TIMBRE_BANDS)
+_TO_CEPSTRUM = (  # The orthonormal DCT-II, liftered.
+    np.cos(np.pi / TIMBRE_BANDS * np.outer(_ORDERS, _ORDERS + 0.5))
+    * math.sqrt(2 / TIMBRE_BANDS)
+    * np.minimum(_ORDERS / _LIFTER, 1)[:, None]
+)
+
 
 def voice_distance(first: Floats, second: Floats) -> float:
     """Between two voices: that of their liftered mel cepstra, and of their pitches."""
     means = [sums / (sums[VOICED] + 1e-6) for sums in (first, second)]
-    cepstrum = fft.dct(means[0][TIMBRE] - means[1][TIMBRE], norm="ortho")
-    lifted = cepstrum * np.minimum(np.arange(len(cepstrum)) / _LIFTER, 1)
+    lifted = _TO_CEPSTRUM @ (means[0][TIMBRE] - means[1][TIMBRE])
     pitches = [np.convolve(np.maximum(mean[PITCH], 0), [0.25, 0.5, 0.25]) + 1e-3 for mean in means]
     overlap = np.sqrt(pitches[0] * pitches[1]).sum() / np.sqrt(pitches[0].sum() * pitches[1].sum())
     return float(lifted @ lifted - _PER_PITCH * math.log(overlap))

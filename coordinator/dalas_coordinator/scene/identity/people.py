@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import special
 
 from dalas_coordinator.scene.deaths import wins
 from dalas_coordinator.scene.identity.likeness import same_voice
@@ -134,7 +133,7 @@ class Person:
     def standing(self) -> float:
         """The proof of being a speaker: less, the more the sound might be a noise or its echo."""
         proofs = (
-            sighting.proof * special.expit(place.speech_score - _SURE_SPEECH)
+            sighting.proof * (1 + np.tanh((place.speech_score - _SURE_SPEECH) / 2)) / 2
             for place in self.places
             for sighting in place.sightings
         )

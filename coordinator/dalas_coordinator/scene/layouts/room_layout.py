@@ -81,10 +81,10 @@ class RoomLayout(Layout):
         return np.asarray(turned + TAPE_ERRORS[0] ** 2 * (jacobians**2).sum(axis=-1))
 
     def nearness(self, points_m: Floats) -> Floats:
-        ranges_m = distances_m(points_m, self.centres_m.astype(points_m.dtype))
-        third_m = np.partition(ranges_m, self._equals - 1)[..., self._equals - 1, None]
-        direct = 1 / (1 + (np.maximum(ranges_m, third_m) / _CRITICAL_DISTANCE_M) ** 2)
-        return np.asarray(direct / np.linalg.norm(direct, axis=-1, keepdims=True))
+        ranges_m = distances_m(points_m, self.centres_m.astype(points_m.dtype, copy=False))
+        third_m = np.sort(ranges_m)[..., self._equals - 1, None]
+        direct = 1 / (_CRITICAL_DISTANCE_M**2 + np.maximum(ranges_m, third_m) ** 2)
+        return np.asarray(direct / np.sqrt(np.vecdot(direct, direct))[..., None])
 
     def ranges_m(self, points_m: Floats) -> Floats:
         ranges_m = distances_m(points_m, self.mics_m.reshape(-1, 3))

@@ -26,6 +26,7 @@ _PEAK_M = (
 _STEP_M = 0.0045  # Between the lags of a blurred curve.
 _TABLE_DOUBT = 0.06  # A source must score this share more to be put below the lowest mouth.
 _ZOOM_STEPS_M = (0.05, 0.015)
+_ZOOM_BOX = np.stack(np.meshgrid(*[np.arange(-2, 3)] * 3), axis=-1).reshape(-1, 3) * [1, 1, 2]
 _ELSEWHERE_GAIN = 1.05  # Another place must score this many times more to take a source over.
 
 
@@ -58,7 +59,7 @@ class GridSpace(SourceSpace):
         gaps_m = np.arange(-steps, steps + 1) * _STEP_M - coarse_m[:, None, None]
         kernels = np.exp(-0.5 * np.minimum((gaps_m / _BLURS_M[:, None]) ** 2, 60))
         kernels *= (1 + (_BLURS_M[:, None] / _PEAK_M) ** 2) ** 0.25 / kernels.sum(axis=0)
-        self._kernels = kernels.reshape(len(coarse_m), -1).astype(np.float32)
+        self._kernels = kernels.reshape(len(coarse_m), -1).T.astype(np.float32, order="C")
         self._middles = (np.arange(len(layout)) * len(_BLURS_M) + levels) * (2 * steps + 1) + steps
         self._offsets = np.rint(self.tdoas_m / _STEP_M).astype(np.int32)
         weights = layout.nearness(self.points_m)
@@ -69,7 +70,7 @@ class GridSpace(SourceSpace):
                 (self._middles + self._offsets).ravel(),
                 np.arange(len(weights) + 1) * len(layout),
             ),
-            shape=(len(weights), len(layout) * self._kernels.shape[1]),
+            shape=(len(weights), len(layout) * len(self._kernels)),
         )
 
     def srp(self, curves: Floats, *, weighted: bool = True) -> Floats:
@@ -78,7 +79,7 @@ class GridSpace(SourceSpace):
         It sums each baseline's tempered curve at the cell's TDOA, weighted by nearness (DiBiase).
         """
         steering = self._steering if weighted else self._steering.sign()
-        return np.ascontiguousarray((steering @ self._blurred(curves).T).T)
+        return np.ascontiguousarray((steering @ self._blurred(curves)).T)
 
     def votes(self, curves: Floats, cells: Ints) -> Floats:
         """Each baseline's unweighted term of the SRP in `cells` (row, cell), and were it swapped.
@@ -87,7 +88,7 @@ class GridSpace(SourceSpace):
         """
         blurred, rows = self._blurred(curves), np.arange(len(cells))[:, None, None]
         middles, offsets = self._middles[cells], self._offsets[cells]
-        return np.array([blurred[rows, middles + offsets], blurred[rows, middles - offsets]])
+        return np.array([blurred[middles + offsets, rows], blurred[middles - offsets, rows]])
 
     def trails(self, curves: Floats, taken_m: Floats, passes: int) -> Iterator[Trail]:
         srp, points_m = self._free_srp(curves, taken_m), self.points_m.reshape(*self.shape, 3)
@@ -115,10 +116,9 @@ class GridSpace(SourceSpace):
     def zoomed(self, curves: Floats, origins_m: Floats, starts_m: Floats) -> Floats:
         layout, points_m, curves = self.layout, starts_m, tempered(curves)
         rows, middle = np.arange(len(curves)), curves.shape[-1] // 2
-        box = np.stack(np.meshgrid(*[np.arange(-2, 3)] * 3), axis=-1).reshape(-1, 3) * [1, 1, 2]
         firsts = (rows[:, None, None] * len(layout) + np.arange(len(layout))) * curves.shape[-1]
         for step_m in _ZOOM_STEPS_M:
-            moves_m = box * step_m * max(self.grid.cell_m / 0.1, 1)
+            moves_m = _ZOOM_BOX * step_m * max(self.grid.cell_m / 0.1, 1)
             trials_m = layout.inside(points_m[:, None] + moves_m, layout.table_m)
             lags = (
                 np.rint((layout.tdoas_m(trials_m) - origins_m[:, None]) / LAG_M).astype(np.intp)
@@ -132,10 +132,11 @@ class GridSpace(SourceSpace):
     def _free_srp(self, curves: Floats, taken_m: Floats) -> Floats:
         """(row, layer, x, y)."""
         srp = self.srp(curves).reshape(len(curves), *self.shape)
-        srp *= (
-            (plan_gaps_m(self.grid.points_m, taken_m) >= OWN_M).all(axis=1).reshape(self.grid.shape)
-        )
+        taken = (plan_gaps_m(self.grid.points_m, taken_m) < OWN_M).any(axis=1)
+        srp[..., taken.reshape(self.grid.shape)] = 0
         return srp
 
     def _blurred(self, curves: Floats) -> Floats:
-        return np.asarray((tempered(curves) @ self._kernels).reshape(len(curves), -1))
+        """(baseline, blur and lag; row)."""
+        rows = np.ascontiguousarray(tempered(curves).transpose(1, 2, 0))
+        return np.asarray((self._kernels @ rows).reshape(-1, len(curves)))
