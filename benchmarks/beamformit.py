@@ -1,21 +1,20 @@
 """Time and memory of the whole `BeamformIt` command on 10 minutes of 8 channels at 16 kHz.
 
-The original program takes 14 times as long as the yardstick, which is 19,200 rfft + irfft pairs
-of 16,384 float32 samples.
+The yardstick is 19,200 rfft + irfft pairs of 16,384 float32 samples, 64 at a time, on one core.
 """
 
 from __future__ import annotations
 
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import soundfile
 from scipy import fft
 
-from benchmarks.meter import measured, program
+from benchmarks.meter import best_s, measured, program
 from dalas.api.simulate import simulate
+from dalas_dsp.arrays import reuse_freed_memory
 
 MINUTES = 10
 RECIPE = """\
@@ -36,11 +35,14 @@ do_write_sph_files = 1
 
 
 def yardstick_s() -> float:
-    samples = np.random.default_rng(0).standard_normal(16_384, np.float32)
-    start = time.perf_counter()
-    for _ in range(19_200):
-        fft.irfft(fft.rfft(samples))
-    return time.perf_counter() - start
+    reuse_freed_memory()  # As the command does, or page faults would slow the yardstick.
+    samples = np.random.default_rng(0).standard_normal((64, 16_384), np.float32)
+
+    def run() -> None:
+        for _ in range(19_200 // len(samples)):
+            fft.irfft(fft.rfft(samples))
+
+    return best_s(run)
 
 
 def write_meeting(folder: Path) -> None:

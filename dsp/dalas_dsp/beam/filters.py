@@ -33,14 +33,15 @@ class Place:
 
     def hear(self, spectra: Complexes) -> None:
         """Learn from consecutive aligned frames (channel, frame, bin). Every bin counts equally."""
-        power = np.square(np.abs(spectra)).mean(0)
+        sizes = np.abs(spectra)
+        power = np.einsum("cfb,cfb->fb", sizes, sizes) * (1 / len(sizes))
         rise = rise_of(power)
         if not len(rise):
             return
         spectra, scale = spectra[:, -len(rise) :], 1 / np.sqrt(power[-len(rise) :] + 1e-20)
         kept = np.float32(np.exp(-len(rise) / _MEMORY_FRAMES))
 
-        frames, bins = np.nonzero(rise > RISE)
+        frames, bins = np.divmod(np.flatnonzero(rise > RISE), rise.shape[1])
         onsets = spectra[:, frames, bins] * scale[frames, bins]
         self._response *= kept
         for total, terms in zip(self._response.T, onsets * onsets.mean(0).conj(), strict=True):
@@ -59,7 +60,7 @@ class Place:
         power = np.einsum("kcc->k", self._covariance).real / channels
         loading = (_LOADING * power + _PRIOR_DECAYS)[:, None, None] * np.eye(channels, dtype="f")
         taps = mvdr(self._covariance + loading, response[..., None])[0]
-        return taps[:, 0].T, response.T
+        return taps[:, 0].T.copy(), response.T.copy()
 
 
 class Places:

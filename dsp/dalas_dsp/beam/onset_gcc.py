@@ -38,18 +38,18 @@ class OnsetWindows:
         reach = max(framing.window // 2, stft.hop)
         begin, end = (centres[0] - reach) // stft.hop + 1, (centres[-1] + reach) // stft.hop + 1
         spectra = stft.frames(signal, begin - len(_PAST), end)[..., : self._bins]
-        times, bins = np.nonzero(_onsets(spectra))
-        self._phasors = unit_phasors(spectra[:, times + len(_PAST), bins])
+        times, bins = np.divmod(np.flatnonzero(_onsets(spectra)), self._bins)
+        self._phasors = unit_phasors(np.ascontiguousarray(spectra[:, times + len(_PAST), bins]))
 
         inside = np.abs(np.arange(begin, end) * stft.hop - centres[:, None]) <= reach
-        frames, self._members = np.nonzero(inside[:, times])
+        frames, self._members = np.divmod(np.flatnonzero(inside.take(times, 1)), len(times) or 1)
         self._slots = frames * self._bins + bins[self._members]
         self.counts: Floats = np.bincount(frames, minlength=stop - first) + float(_PRIOR_BINS)
 
     def against(self, reference: int) -> Correlations:
         """(channel, frame, lag). By chance, values spread by 1 / sqrt(2 * counts)."""
         scale = (self._lags / 2 / self.counts).astype(np.float32)[self._slots // self._bins]
-        terms = (self._phasors * self._phasors[reference].conj())[:, self._members] * scale
+        terms = (self._phasors * self._phasors[reference].conj()).take(self._members, 1) * scale
         cross = _summed(terms, self._slots, len(self.counts) * self._bins)
         return self._inverted(cross.reshape(len(terms), -1, self._bins))
 
@@ -94,4 +94,6 @@ def _onsets(spectra: Complexes) -> Bools:
         power += np.square(own, out=own)
     rise = rise_of(power)
     rise[:, 0] = 0  # An offset has no delay.
-    return rise > min(RISE, float(np.quantile(rise.ravel()[::7], 1 - _LEAST_SHARE)))
+    if np.count_nonzero(onsets := rise > RISE) >= _LEAST_SHARE * rise.size:
+        return onsets
+    return rise > float(np.quantile(rise.ravel()[::7], 1 - _LEAST_SHARE))

@@ -12,6 +12,7 @@ from itertools import pairwise, repeat
 
 import numpy as np
 
+from dalas_dsp.ahead import computed_ahead
 from dalas_dsp.arrays import Bools, Floats, Ints
 from dalas_dsp.beam.noise import is_noise
 from dalas_dsp.beam.onset_gcc import LAGS_PER_MS, OnsetWindows
@@ -41,12 +42,16 @@ def decode(
     known = np.zeros((0, signal.channels - 1), np.float32)  # The latest comes first.
     affordable = int(_SECTION_VALUES / (signal.channels * settings.max_delay_ms * LAGS_PER_MS))
     sections = -(-framing.count // max(min(_SECTION_FRAMES, affordable), _LOOKAHEAD_FRAMES))
-    for first, stop in pairwise(framing.count * n // sections for n in range(sections + 1)):
+
+    def measured(first: int, stop: int) -> tuple[_Section, int]:
         end = min(stop + _LOOKAHEAD_FRAMES, framing.count)
-        section = _Section(signal, framing, reference, settings, first, end)
+        return _Section(signal, framing, reference, settings, first, end), stop - first
+
+    edges = (framing.count * n // sections for n in range(sections + 1))
+    for section, frames in computed_ahead(measured, pairwise(edges), threads=2):
         vectors, paths = section.decode(known)
-        paths = paths[:, : stop - first]
-        yield section.along(vectors, paths), section.noise[:, : stop - first]
+        paths = paths[:, :frames]
+        yield section.along(vectors, paths), section.noise[:, :frames]
         recent = list(dict.fromkeys(paths[0, ::-1]))
         known = np.concatenate([vectors[recent], known])[:_REMEMBERED]
 

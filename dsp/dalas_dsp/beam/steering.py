@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dalas_dsp.ahead import computed_ahead
 from dalas_dsp.arrays import Bools, Floats, Ints, reuse_freed_memory
 from dalas_dsp.beam import recurring
 from dalas_dsp.beam.noise import held_through, is_noise
@@ -86,14 +87,16 @@ def _channel_by_channel(
 ) -> tuple[Peaks, Bools]:
     """The decoders that see only each channel's N best peaks of plain GCC-PHAT."""
     others = np.delete(np.arange(signal.channels), reference)
-    blocks = []
-    for first, stop in spans(0, framing.count, framing.block_frames(signal.channels)):
+
+    def peaks(first: int, stop: int) -> Peaks:
         starts = [framing.start(frame) - framing.start(first) for frame in range(first, stop)]
         samples = signal.read(framing.start(first), framing.start(stop - 1) + framing.window)
         windows = np.stack([samples[:, start : start + framing.window] for start in starts], 1)
         found = gcc_phat(windows, reference, framing.margin, min(2 * BAND_HZ / signal.rate_hz, 1))
-        blocks.append(found.peaks(settings.candidates)[others])
-    measured = Peaks.joined(blocks)
+        return found.peaks(settings.candidates)[others]
+
+    blocks = spans(0, framing.count, framing.block_frames(signal.channels))
+    measured = Peaks.joined(list(computed_ahead(peaks, blocks, threads=2)))
     noise = is_noise(measured.values[..., 0], settings)
     candidates = held_through(measured, noise)
     if settings.decoder == "thesis":

@@ -10,6 +10,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from dalas_dsp.ahead import computed_ahead
 from dalas_dsp.arrays import Complexes, Floats, Ints
 from dalas_dsp.beam.filters import MAX_FILTERED_CHANNELS, Place, Places
 from dalas_dsp.beam.recorders import upright
@@ -32,6 +33,18 @@ class Section:
     samples: Floats  # (1, sample): the beam; or (channel, sample): the terms that sum to it
     shares: Floats  # (frame, channel)
     weights: Floats  # (frame, channel): as applied, 0 where a channel is silent or rejected
+
+
+@dataclass(frozen=True)
+class _Part:
+    """All that can be known of a section without the ones before it."""
+
+    first: int  # Its first frame.
+    edges: Ints  # (frame + 1,): the transform with which each frame begins.
+    runs: list[tuple[int, int]]
+    spectra: Complexes  # (channel, transform, bin): aligned, and times the gains
+    shares: Floats  # (frame, channel)
+    gains: Floats  # (frame, channel)
 
 
 class Summer:
@@ -67,18 +80,23 @@ class Summer:
         step = max(int(_SECTION_SAMPLES / signal.channels / framing.hop), 1)
         carried: list[Complexes] = []  # The last transform overlaps the next section's first.
         done = 0
-        for first, stop in spans(0, framing.count, step):
-            edges = self._edges[first : stop + 1] - self._edges[first]
-            runs = self._runs(first, stop)
-            spectra = self._aligned(first, edges, runs)
-            shares, gains, weights = self._weigh(spectra, edges, first)
-            self._combine(spectra, edges, runs, first, gains, weights)
-            output = spectra if by_channel else spectra.sum(0, keepdims=True)
+        for part in computed_ahead(self._part, spans(0, framing.count, step)):
+            weights = self._weights(part)
+            self._combine(part, weights)
+            output = part.spectra if by_channel else part.spectra.sum(0, keepdims=True)
             output = np.concatenate([*carried, output], 1)
             carried = [output[:, -1:].copy()]
             length = min((output.shape[1] - 1) * stft.hop, signal.length - done)
             done += length
-            yield Section(stft.synthesise(output, length), shares, weights * gains)
+            yield Section(stft.synthesise(output, length), part.shares, weights * part.gains)
+
+    def _part(self, first: int, stop: int) -> _Part:
+        edges, runs = self._edges[first : stop + 1] - self._edges[first], self._runs(first, stop)
+        spectra = self._aligned(first, edges, runs)
+        shares, gains = shares_and_gains(self._gram(spectra, edges), self._settings)
+        for frame, channel in np.argwhere(gains < 1):
+            spectra[channel, edges[frame] : edges[frame + 1]] *= np.float32(gains[frame, channel])
+        return _Part(first, edges, runs, spectra, shares, gains)
 
     def _runs(self, first: int, stop: int) -> list[tuple[int, int]]:
         """Stretches of the section's frames over which the delays do not change."""
@@ -101,13 +119,12 @@ class Summer:
             whole, part = np.rint(delays).astype(int), slice(edges[begin], edges[end])
             turns = phasors(np.outer(delays - whole, radians))
             for own, shift, turn, out in zip(windows, whole + lead, turns, spectra, strict=True):
-                np.multiply(
-                    windowed_rfft(own[shift :: stft.hop][part], stft.taper), turn, out[part]
-                )
+                windowed_rfft(own[shift :: stft.hop][part], stft.taper, out[part])
+                out[part] *= turn
         return spectra
 
-    def _weigh(self, spectra: Complexes, edges: Ints, first: int) -> tuple[Floats, Floats, Floats]:
-        """Shares, gains, and weights that sum to 1; each (frame, channel)."""
+    def _gram(self, spectra: Complexes, edges: Ints) -> Floats:
+        """(frame, channel, channel): inner products."""
         low, high = (round(hz / self._signal.rate_hz * self._stft.size) for hz in _COMPARED_HZ)
         bands = (spectra[:, a:b, low:high].reshape(len(spectra), -1) for a, b in pairwise(edges))
         reals = (np.ascontiguousarray(band).view(np.float32) for band in bands)
@@ -116,29 +133,24 @@ class Summer:
         gaps = np.diff(np.pad(spectra[..., low] == 0, [(0, 0), (1, 0)]).cumsum(1)[:, edges]).T
         whole = gaps == gaps.min(1, keepdims=True)
         gram *= whole[:, :, None] & whole[:, None, :]
-        shares, gains = shares_and_gains(gram, self._settings)
+        return gram
+
+    def _weights(self, part: _Part) -> Floats:
+        """(frame, channel): they sum to 1."""
+        first, shares, gains = part.first, part.shares, part.gains
         weights = np.ones_like(shares)
         if self._settings.weights != "equal":
             noise = self._steering.noise[:, first : first + len(shares)].T
             weights = adapted(shares, noise, self._running)
             self._running = weights[-1]
         weights = (weights + 1e-9) * (gains > 0)  # The last channel left is used, however poor.
-        return shares, gains, weights / np.maximum(weights.sum(1, keepdims=True), 1e-30)
+        return np.asarray(weights / np.maximum(weights.sum(1, keepdims=True), 1e-30))
 
-    def _combine(
-        self,
-        spectra: Complexes,
-        edges: Ints,
-        runs: list[tuple[int, int]],
-        first: int,
-        gains: Floats,
-        weights: Floats,
-    ) -> None:
+    def _combine(self, part: _Part, weights: Floats) -> None:
         """Scale the spectra in place, so that their sum over channels is the beam."""
-        for frame, channel in np.argwhere(gains < 1):
-            spectra[channel, edges[frame] : edges[frame + 1]] *= np.float32(gains[frame, channel])
+        first, edges, spectra = part.first, part.edges, part.spectra
         visited: dict[Place, list[tuple[int, int]]] = {}
-        for begin, end in runs:
+        for begin, end in part.runs:
             if self._places:
                 place = self._places.at(self._delays[first + begin] / self._signal.rate_hz)
                 place.hear(spectra[:, edges[begin] : edges[end]])
@@ -149,7 +161,8 @@ class Summer:
         for place, stretches in visited.items():
             taps, response = place.filter()
             for begin, end in stretches:
+                passed = scalars[begin:end, :, 0] @ (taps * response)
                 filters = scalars[begin:end] * taps
-                filters *= 1 / ((filters * response).sum(1, keepdims=True) + 1e-20)
+                filters *= 1 / (passed[:, None] + 1e-20)
                 for frame, own in enumerate(filters, begin):
                     spectra[:, edges[frame] : edges[frame + 1]] *= own[:, None]
