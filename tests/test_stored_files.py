@@ -121,7 +121,11 @@ def test_the_sweep_grows_and_no_mean_mixes_old_rows_with_new(stored, capsys):
     assert "Some rows were made by dalas 0.1.0" in capsys.readouterr().err
 
 
-def test_a_stored_sweep_keeps_sabines_t60_under_either_name_until_it_starts_again(stored):
+def test_a_stored_sweep_keeps_sabines_t60_under_either_name_until_it_starts_again(
+    stored, monkeypatch
+):
+    monkeypatch.setattr("dalas_sim.sweeps.plots.plotted", lambda _: {})
+
     def swept(name, **options):
         spec = tomllib.loads((stored / "sweep.toml").read_text().replace("t60", name))
         with ThreadPoolExecutor(1) as executor:

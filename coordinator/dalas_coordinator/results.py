@@ -58,6 +58,11 @@ class Outcome:
         """The network in whose frame the positions are."""
         return self.calibrated or self.network
 
+    def _repr_html_(self) -> str:
+        from dalas_coordinator.output.notebook import outcome_html
+
+        return outcome_html(self)
+
 
 @dataclass(frozen=True)
 class Speaker:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal, get_args
 from dalas_coordinator.output.report.drawing import Drawing
 from dalas_coordinator.output.report.figures import Figures
 from dalas_coordinator.output.report.palette import DARK, LIGHT
-from dalas_coordinator.output.report.people import Person, still
+from dalas_coordinator.output.report.people import Person
 from dalas_coordinator.output.report.svg import SvgWriter
 from dalas_coordinator.output.result_reading import read_folder
 from dalas_coordinator.results import Outcome
@@ -20,6 +20,7 @@ from dalas_dsp.outputs import figure_kind
 from dalas_protocol.network import Network
 from dalas_protocol.network_file import load_network
 from dalas_protocol.validation import unknown
+from dalas_sim.showing import people_of
 from dalas_sim.truth import Account
 
 if TYPE_CHECKING:
@@ -118,8 +119,4 @@ def known_people(truth: Scene | Account | StrPath) -> list[Person]:
     if not isinstance(account, Account):
         given = type(truth).__name__
         raise InputError(f"a truth is a scene, its folder or a truth.json, not a {given}")
-    turns = {name: tuple(map(tuple, own.tolist())) for name, own in (account.turns or {}).items()}
-    return [
-        Person(one.id, still(one.position) if one.path is None else one.path, turns.get(one.id))
-        for one in account.speakers
-    ]
+    return people_of(account)

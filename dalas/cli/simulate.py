@@ -81,7 +81,8 @@ def simulate(out: Path, force: bool, as_json: bool, **given: Any) -> None:
 
     options = scene_options({name: value for name, value in given.items() if value != ()})
 
-    from dalas_sim.scene import build_scene
+    from dalas_sim.building import build_scene
+    from dalas_sim.showing import scene_lines
 
     scene = build_scene(options)
     network = scene.write(out, force=force)
@@ -91,21 +92,5 @@ def simulate(out: Path, force: bool, as_json: bool, **given: Any) -> None:
         click.echo(json.dumps({"network": str(network), "speakers": people} | scene.describe()))
         return
     click.echo(f"Wrote {network}: {len(scene.network.nodes)} nodes, {options.duration_s:g} s.")
-    if scene.measured_t60_s is not None:
-        sabine = f", {options.sabine_t60:g} s by Sabine's formula" if options.sabine_t60 else ""
-        click.echo(f"T60: {scene.measured_t60_s:.2f} s measured{sabine}.")
-    for index, speaker in enumerate(speakers):
-        verb = "sits at" if options.table else "stands at"
-        if len(scene.motions[index].places) > 1:
-            verb = "walks from" if index < options.walkers else "changes seats from"
-        click.echo(f"{speaker.id} {verb} {_place(speaker.position)}, nearest to {speaker.node}.")
-    for noise in scene.truth.noises:
-        click.echo(f"{noise.id} is {noise.kind} at {_place(noise.position)}.")
-    for fault in scene.faults:
-        what = f"is {fault.kind}" if fault.lost_s is None else f"loses {fault.lost_s:.3f} s"
-        click.echo(f"{fault.node} {what} from {fault.at_s:.2f} s.")
-
-
-def _place(position_m: tuple[float, float, float] | None) -> str:
-    assert position_m is not None  # A simulated truth knows every place.
-    return "({:.2f}, {:.2f}, {:.2f}) m".format(*position_m)
+    for line in scene_lines(scene):
+        click.echo(line)

@@ -197,14 +197,12 @@ _IMPLIES: dict[str, dict[str, Any]] = {  # Defaults that differ once an option i
     "facing_deg": {"directional": True},
     "head_turn_deg": {"directional": True},
 }
-_NEED_A_ROOM_MODEL = (
-    *("table", "seat_changes", "sway", "directional"),
-    *("noises", "noise_files", "moved_nodes", "turned_nodes"),
+NEED_A_ROOM_MODEL = (
+    *("t60", "sabine_t60", "table", "gap", "walkers", "seat_changes", "sway", "directional"),
+    *("fan_db", "noises", "noise_files", "layout_error", "heading_error_deg"),
+    *("moved_nodes", "turned_nodes"),
 )
-_REPLACES = {
-    "layout": ("room", "nodes", "mics", "spacing", "mic_height", "speaker_height"),
-    "rirs": ("t60", "sabine_t60", "walkers", "fan_db", "layout_error", "heading_error_deg", "gap"),
-}
+_IN_A_LAYOUT = ("room", "nodes", "mics", "spacing", "mic_height", "speaker_height")
 
 
 def without_unit(name: str) -> str:
@@ -232,9 +230,9 @@ def by_option_name(given: Mapping[str, Any]) -> dict[str, Any]:
 def scene_options(given: Mapping[str, Any]) -> SceneOptions:
     """Validate what a user gave, on top of the named scene. None leaves an option alone."""
     values = by_option_name({k: value for k, value in plain(given).items() if value is not None})
-    for name, replaced in _REPLACES.items():
+    for name, replaced in (("layout", _IN_A_LAYOUT), ("rirs", ("sabine_t60", "fan_db"))):
         for other in replaced:
-            if values.get(name) and values.get(other):
+            if values.get(name) and other in values:
                 raise InputError(f"scene: {other} cannot be combined with {name}; leave one out")
     if values.keys() >= {"t60", "sabine_t60"}:
         raise InputError("scene: t60 cannot be combined with sabine_t60; leave one out")
@@ -304,7 +302,7 @@ def _check_together(options: SceneOptions) -> None:
         raise InputError(f"seat_changes = {options.seat_changes}: only {seated} speakers sit")
     if options.gap and options.table:
         raise InputError("gap: cannot be combined with table; place the two with `at`")
-    for name in _NEED_A_ROOM_MODEL if options.rirs else ():
+    for name in NEED_A_ROOM_MODEL if options.rirs else ():
         if getattr(options, name):
             raise InputError(f"scene: {name} cannot be combined with rirs; leave one out")
     if options.gap and placed > 1:

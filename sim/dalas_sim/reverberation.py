@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import combinations
 
 import numpy as np
@@ -19,7 +19,7 @@ _AIM, _TOLERANCE = 0.015, 0.05  # The search ends within the first, and fails be
 _MAX_TRIES = 16
 
 
-def measured_t60_s(responses: Floats) -> float | None:
+def measured_t60_s(responses: Iterable[Floats]) -> float | None:
     """T30: the median over responses of Schroeder's decay from -5 to -35 dB, doubled."""
     slopes = []
     for response in responses:

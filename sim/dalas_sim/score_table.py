@@ -1,4 +1,4 @@
-"""Scores as a table for the terminal."""
+"""Scores as a table."""
 
 from __future__ import annotations
 

@@ -129,6 +129,12 @@ class Score:
             "notes": self.notes,
         }
 
+    def _repr_html_(self) -> str:
+        from dalas_coordinator.output.notebook import html
+        from dalas_sim.score_table import score_table
+
+        return html([score_table(self)])
+
 
 class Scorer:
     """Scores any number of estimates against one truth, measuring its microphones once."""

@@ -13,7 +13,7 @@ from dalas_sim.motion import Motion, SeatChange, motion_of, seat_changes
 from dalas_sim.noises import clatter, fan_noise, mains_hum
 from dalas_sim.options import SceneOptions
 from dalas_sim.reverberation import fitted_box, measured_t60_s, sabine_box
-from dalas_sim.room import LEAD, Shoebox, measured_responses
+from dalas_sim.room import LEAD, Shoebox
 from dalas_sim.seating import Seating
 from dalas_sim.seeds import rng_for
 from dalas_sim.sources import Mover, Source, Still, Walker
@@ -85,9 +85,7 @@ def staged_voices(
     voices: list[Source] = []
     for index, (dry, motion) in enumerate(zip(speech, motions, strict=True)):
         here_m, walk = seating.speakers_m[index], walks.get(index)
-        if options.rirs:
-            voices.append(Still(dry, measured_responses(options.rirs[index], len(mics_m))))
-        elif walk and not (options.directional or options.sway):
+        if walk and not (options.directional or options.sway):
             voices.append(Walker(dry, walk, box, mics_m))
         elif motion.moves or motion.turns:
             voices.append(Mover(dry, motion, walk.speed if walk else 0, box, mics_m))
@@ -100,8 +98,8 @@ def staged_voices(
 
 def steady_noises(
     options: SceneOptions, box: Shoebox, mics_m: Floats, seating: Seating, length: int
-) -> list[tuple[Still, float]]:
-    """Any fan and hum, each with the level in dB that it is to have."""
+) -> list[tuple[Still, float, float]]:
+    """Any fan and hum, each with the level in dB that it is to have, and its dry RMS."""
     noises = []
     if options.fan_db is not None:
         rng = rng_for(options, "fan")
@@ -111,7 +109,7 @@ def steady_noises(
         wires = np.tile(np.eye(LEAD + 1, dtype=np.float32)[LEAD], (len(mics_m), 1))
         noises.append((mains_hum(rng_for(options, "hum")), wires, options.hum_db))
     return [
-        (Still(Playback(loop, [(0, length)], length), responses), level_db)
+        (Still(Playback(loop, [(0, length)], length), responses), level_db, 1.0)
         for loop, responses, level_db in noises
     ]
 

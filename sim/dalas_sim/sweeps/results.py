@@ -114,6 +114,15 @@ class Sweep:
             for metric, name in plotted(self.metrics).items():
                 self.figure(metric).savefig(staged / "plots" / f"{name}.png", dpi=300)
 
+    def _repr_html_(self) -> str:
+        from dalas_coordinator.output.notebook import html
+        from dalas_sim.sweeps.summary_table import summary_table
+
+        lines = [f"Means over the seeds, from {len(self.rows):,} rows.", *self.notes]
+        if failed := self.failed:
+            lines.append(f"{len(failed)} failed; the first: {failed[0]['error']}")
+        return html([summary_table(self), *lines])
+
 
 def tabulate(rows: Sequence[Row], axes: tuple[str, ...]) -> Sweep:
     """Give all rows the same columns, without the metrics that none has."""

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -40,23 +42,12 @@ def run_sweep(
         for job in jobs
         if (undone := tuple(trial for trial in job.trials if trial.key not in journal.outcomes))
     ]
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
     console = Console(stderr=True)
-    with Progress(*columns, console=console, disable=not progress) as bar:
-        task = bar.add_task("Scenes", total=len(jobs), completed=len(jobs) - len(remaining))
+    with _progress(console, len(jobs) - len(remaining), len(jobs), progress) as advance:
 
         def report(outcomes: dict[str, Outcome]) -> None:
             journal.add(outcomes)
-            bar.advance(task)
-            done = int(bar.tasks[task].completed)
-            tenth = 10 * done // len(jobs) > 10 * (done - 1) // len(jobs)
-            if (
-                progress
-                and tenth
-                and done < len(jobs)
-                and not (console.is_terminal or console.is_jupyter)
-            ):
-                console.print(f"Scenes {done}/{len(jobs)}")  # A log file shows no live bar.
+            advance()
 
         if remaining:
             execute(remaining, report)
@@ -67,3 +58,21 @@ def run_sweep(
     if out is not None:
         sweep.write(out)
     return sweep
+
+
+@contextmanager
+def _progress(console: Console, done: int, total: int, shown: bool) -> Iterator[Callable[[], None]]:
+    """A live bar in a terminal. A log or a notebook gets a line at each tenth."""
+    live = console.is_terminal and not console.is_jupyter
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(*columns, console=console, disable=not (shown and live)) as bar:
+        task = bar.add_task("Scenes", total=total, completed=done)
+
+        def advance() -> None:
+            nonlocal done
+            done += 1
+            bar.advance(task)
+            if shown and not live and 10 * done // total > 10 * (done - 1) // total:
+                print(f"Scenes {done}/{total}", file=sys.stderr)
+
+        yield advance

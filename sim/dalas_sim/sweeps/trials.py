@@ -16,8 +16,9 @@ from typing import Any
 import numpy as np
 
 from dalas_dsp.errors import DalasError, InputError
+from dalas_sim.building import build_scene
 from dalas_sim.options import scene_options
-from dalas_sim.scene import Scene, build_scene
+from dalas_sim.scene import Scene
 from dalas_sim.scoring import Scorer
 from dalas_sim.sweeps.methods import Method
 from dalas_sim.sweeps.spec import MAX_ROWS, PATH_OPTIONS, Spec, Values, renamed, with_count
