@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 
 import dalas
+from benchmarks.meter import header, row
 from dalas_sim.baselines.locating import CentralEm, Evidence
 
 LAPS = (1, 2, 4, 8)
@@ -27,8 +28,8 @@ def main(seeds: Sequence[int] = range(10, 20)) -> None:
         whole = max(batch[-1], incremental[-1]) - batch[0]
         gains.append([(curve[list(LAPS)] - batch[0]) / whole for curve in (batch, incremental)])
         needed.append(np.interp(incremental[list(LAPS)], batch, np.arange(len(batch))))
-    print(f"| Laps | Batch: share of the gain in log-likelihood by lap {_FINAL_LAP} ", end="")
-    print("| Incremental | Laps that batch needs to match incremental |\n|---:|---:|---:|---:|")
+    batch_share = f"Batch: share of the gain in log-likelihood by lap {_FINAL_LAP}"
+    header("Laps", [batch_share, "Incremental", "Laps that batch needs to match incremental"])
     for lap, shares, laps in zip(LAPS, np.mean(gains, 0).T, np.transpose(needed), strict=True):
         spread = f"{laps.mean():.1f} ({laps.min():.1f} to {laps.max():.1f})"
-        print(f"| {lap} | {shares[0]:.0%} | {shares[1]:.0%} | {spread} |")
+        row(str(lap), [f"{shares[0]:.0%}", f"{shares[1]:.0%}", spread])

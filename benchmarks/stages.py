@@ -12,9 +12,9 @@ from unittest.mock import patch
 import numpy as np
 
 import dalas
+from benchmarks.comparison import SEEDS
 from benchmarks.meetings import MEETINGS
 from benchmarks.meter import header, row
-from benchmarks.quality import SEEDS
 from dalas_coordinator.scene.smoothing import joined
 from dalas_coordinator.scene.source import Source
 from dalas_dsp.arrays import Floats
