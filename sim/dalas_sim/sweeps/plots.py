@@ -14,8 +14,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from dalas_sim.sweeps.intervals import CONFIDENCE
 from dalas_sim.sweeps.quantities import Quantity, metric_quantity
-from dalas_sim.sweeps.rows import CONFIDENCE, Row, as_text
+from dalas_sim.sweeps.rows import Row, as_text
 
 _NOT_PLOTTED = re.compile(
     r"(true_)?count|misses|extras|measured_t60_s|(sir|sdr|stoi)_(in|out)(_db)?"

@@ -2,24 +2,19 @@
 
 from __future__ import annotations
 
-import csv
-import io
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
-from scipy import special
+from typing import TYPE_CHECKING
 
 from dalas_dsp.errors import InputError
 from dalas_dsp.folders import new_folder
 from dalas_dsp.outputs import SWEEP
 from dalas_protocol.validation import unknown
-from dalas_sim.sweeps.quantities import axis_quantity, metric_quantity
-from dalas_sim.sweeps.rows import CONFIDENCE, Row, as_text
+from dalas_sim.sweeps.intervals import interval
+from dalas_sim.sweeps.quantities import axis_quantity
+from dalas_sim.sweeps.rows import Row, write_csv
 from dalas_sim.sweeps.spec import axis_named
 from dalas_sim.sweeps.versions import COLUMN, code_version
 
@@ -83,7 +78,7 @@ class Sweep:
         return tuple(
             {key: rows[0][key] for key in keys}
             | {"metric": metric, "n": len(values), "failed": sum(r["status"] != "ok" for r in rows)}
-            | _interval(values, metric)
+            | interval(values, metric)
             for rows in groups.values()
             for metric in self.metrics
             if (values := [row[metric] for row in rows if row[metric] is not None])
@@ -108,8 +103,8 @@ class Sweep:
         from dalas_sim.sweeps.plots import plotted
 
         with new_folder(folder, SWEEP, force=True) as staged:
-            _write_csv(staged / "results.csv", self.rows)
-            _write_csv(staged / "summary.csv", self.summary)
+            write_csv(staged / "results.csv", self.rows)
+            write_csv(staged / "summary.csv", self.summary)
             (staged / "plots").mkdir()
             for metric, name in plotted(self.metrics).items():
                 self.figure(metric).savefig(staged / "plots" / f"{name}.png", dpi=300)
@@ -131,41 +126,3 @@ def tabulate(rows: Sequence[Row], axes: tuple[str, ...]) -> Sweep:
     metrics = tuple(name for name in names if any(row.get(name) is not None for row in rows))
     columns = *labels, *metrics, COLUMN
     return Sweep(tuple({key: row.get(key) for key in columns} for row in rows), axes, metrics)
-
-
-def _interval(values: list[float], metric: str) -> dict[str, float | None]:
-    """Student's interval for a mean, or Wilson's for a share of scenes, which stays honest at 0
-    and 1. It is cut to the metric's range, in which the true mean must lie."""
-    n, mean, level = len(values), float(np.mean(values)), (1 + CONFIDENCE) / 2
-    if metric == "count_right":
-        pull = float(special.ndtri(level)) ** 2 / n
-        centre = (mean + pull / 2) / (1 + pull)
-        half = math.sqrt(pull * (mean * (1 - mean) + pull / 4)) / (1 + pull)
-    elif n > 1:
-        centre = mean
-        half = float(special.stdtrit(n - 1, level) * np.std(values, ddof=1)) / math.sqrt(n)
-    else:
-        return {"mean": mean, "low": None, "high": None}
-    quantity = metric_quantity(metric)
-    low, high = np.clip([centre - half, centre + half], quantity.low, quantity.high).tolist()
-    return {"mean": mean, "low": min(low, mean), "high": max(high, mean)}
-
-
-def _write_csv(path: Path, rows: Sequence[Row]) -> None:
-    table = io.StringIO()
-    lines: list[Iterable[Any]] = [
-        *(row.keys() for row in rows[:1]),
-        *(row.values() for row in rows),
-    ]
-    csv.writer(table).writerows(map(_cell, line) for line in lines)
-    text = table.getvalue()
-    # Excel needs the mark to read UTF-8; other readers are spared it where it makes no difference.
-    path.write_text(text, encoding="utf-8" if text.isascii() else "utf-8-sig", newline="")
-
-
-def _cell(value: Any) -> str:
-    if value is None:
-        return ""
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{value}"  # A spreadsheet would run it as a formula.
-    return as_text(value)
