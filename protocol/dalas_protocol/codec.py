@@ -24,7 +24,7 @@ from dalas_protocol.messages.base import KINDS, Count, Message, ProtocolError
 
 VERSION = 2
 MAX_MESSAGE_BYTES = 64 << 20
-_DEFLATE_FROM_BYTES = 256
+_DEFLATE_FROM_BYTES = 100
 _FAULTS = (ValueError, TypeError, OverflowError, zlib.error, msgspec.ValidationError)
 
 Dtype = Literal["u1", "i1", "u2", "i2", "u4", "i4", "i8", "f2", "f4", "f8", "c8", "b1"]

@@ -7,8 +7,10 @@ import pytest
 
 import dalas
 from dalas.plugins import TOPOLOGIES
+from dalas_coordinator.scene import ring as estimator
+from dalas_node.differences import Differences
 from dalas_sim.baselines.locating import CentralEm, Evidence
-from tests.support.rounds import assert_found, assert_same, small_scene
+from tests.support.rounds import assert_found, assert_same, scene, small_scene
 
 
 @pytest.fixture
@@ -64,3 +66,38 @@ def test_on_a_tree_the_papers_method_is_batch_em():
     expected = [next(laps) for _ in range(settings.laps + 1)][-1]
     np.testing.assert_allclose(result.psi.ravel(), expected / expected.sum(), rtol=0.01, atol=1e-6)
     assert any(speaker.audio.any() for speaker in result.speakers)
+
+
+@pytest.mark.parametrize(("topology", "growth"), [("ring", 1.5), ("tree", 1.3)])
+def test_a_nodes_bytes_hardly_grow_with_the_network_though_people_move(
+    topology, growth, monkeypatch
+):
+    """With four times the nodes. More of them propose more sources, so bytes are for each of those.
+
+    A longer ring also needs finer levels of ψ.
+    """
+    fitted, rows, costs = estimator.fitted, [], []
+
+    def counted(session, fits, psi, trace):
+        rows.append(len(psi) * (next(iter(fits.values())).laps + 1))
+        return fitted(session, fits, psi, trace)
+
+    monkeypatch.setattr(estimator, "fitted", counted)
+    for nodes in (6, 24):
+        rows.clear()
+        walk = scene(nodes=nodes, speakers=2, walkers=1, duration_s=3.0, t60=0.15, seed=1)
+        result = dalas.track(walk.network, topology=topology)
+        assert max(np.ptp(track.path[:, 1:3], axis=0).max() for track in result.tracks) > 0.5
+        costs.append(np.array([1, 1 / sum(rows)]) * result.traffic.ring_bytes / nodes)
+    in_all, for_each_source = costs[1] / costs[0]
+    assert in_all < 2
+    assert for_each_source < growth
+
+
+def test_differences_save_bytes_on_the_ring_and_change_nothing(monkeypatch):
+    coded = dalas.run(small_scene().network)
+    for name in ("encoded", "decoded"):
+        monkeypatch.setattr(Differences, name, lambda _, ids, message: message)
+    plain = dalas.run(small_scene().network)
+    assert_same(coded, plain)
+    assert coded.traffic.ring_bytes < 0.9 * plain.traffic.ring_bytes

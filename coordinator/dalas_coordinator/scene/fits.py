@@ -26,7 +26,7 @@ def fitted(
         start = code.packed(psi) if node_id == first else None
         session.exchange.tell(node_id, replace(fit, psi=start))
     if first is None:
-        return _on_a_tree(session, code, psi, fit.laps, trace)
+        return _on_a_tree(session, psi, fit.laps, trace)
     return _on_a_ring(session, code, psi.shape, fit.number, trace)
 
 
@@ -52,10 +52,10 @@ def _on_a_ring(
 
 
 def _on_a_tree(
-    session: Session, code: PsiCode, psi: Floats, laps: int, trace: Floats | None
+    session: Session, psi: Floats, laps: int, trace: Floats | None
 ) -> tuple[Floats, Floats]:
     """All nodes do the E-step at once, the tree sums it, and the M-step is done here."""
-    size, cells = len(session.nodes), psi.size
+    size, cells, code = len(session.nodes), psi.size, PsiCode.for_a_tree(session.settings.psi_bits)
     for lap in range(laps + 1):
         query = Expect(code.packed(psi), weighed=lap == laps, traced=trace is not None, step=1)
         total = session.sum(query, cells * (1 + query.weighed) + query.traced)

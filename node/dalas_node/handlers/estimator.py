@@ -112,7 +112,7 @@ def expectation(context: Context, query: Expect) -> Floats:
     listener = context.kept(SectionListener)
     if query.psi.shape != listener.psi.shape:
         raise ProtocolError(f"expected ψ of shape {listener.psi.shape}")
-    code = PsiCode(context.settings.psi_bits, context.ring_size)
+    code = PsiCode.for_a_tree(context.settings.psi_bits)
     psi = code.unpacked(query.psi)
     rise = listener.term(psi, context.ring_size) * context.ring_size - psi
     parts: list[Floats] = [rise / code.rise_steps(psi)]

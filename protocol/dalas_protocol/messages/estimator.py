@@ -113,8 +113,11 @@ class Fit(Message, frozen=True):
     laps: Annotated[int, Meta(ge=0, le=200)]
 
 
-class Weights(Message, frozen=True):
-    """ψ (source, frame) for step `hop` of a fit. In the last lap, `evidence` is summed too."""
+class Weights(Message, frozen=True, array_like=True):
+    """ψ (source, frame) for step `hop` of a fit. In the last lap, `evidence` is summed too.
+
+    From node to node, integers are differences from those that last crossed that link.
+    """
 
     fit: Count
     hop: Count
@@ -143,6 +146,11 @@ class PsiCode:
         self._exact = bits == 32
         self._levels = _KNEE * max(ring_size, _SHORT_RING) / _FINEST_STEP
         self._dtype = np.min_scalar_type(math.ceil(_TOP * self._levels))
+
+    @classmethod
+    def for_a_tree(cls, bits: int) -> PsiCode:
+        """A tree rounds ψ once a lap, so its levels do not depend on its size."""
+        return cls(bits, _SHORT_RING)
 
     def packed(self, psi: Floats) -> Numbers:
         psi = psi.astype(np.float32, copy=False).clip(0, 1)
