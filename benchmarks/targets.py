@@ -38,7 +38,10 @@ def main() -> None:
     compare(
         "`dalas --help`", measured([program("dalas"), "--help"]).wall_s, "`import numpy`", numpy_s
     )
-    long_s = round_s("10 min")
-    compare("10-minute meeting", long_s, "Real time", SCENES["10 min"]["duration_s"])
-    compare("10-minute meeting", long_s, "1 minute of it", round_s("1 min"))
+    long_s, real_s = round_s("10 min"), SCENES["10 min"]["duration_s"]
+    for separation in ("local", "cooperative"):
+        ours_s = round_s("10 min", processes=True, separation=separation)
+        compare(f"10-minute meeting, {separation}, 8 processes", ours_s, "Real time", real_s)
+    compare("10-minute meeting, local, one process", long_s, "Real time", real_s)
+    compare("The same", long_s, "1 minute of it", round_s("1 min"))
     compare("60 nodes", round_s("60 nodes"), "6 nodes", round_s("6 nodes"))

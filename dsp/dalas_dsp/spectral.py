@@ -11,6 +11,8 @@ from dalas_dsp.arrays import Complexes, Floats, Numbers
 
 TINY = 1e-12
 
+_FINE_BINS = 16
+
 
 def phasors(angles: Floats) -> Complexes:
     """exp(j · angles), in single precision, which is many times faster than `np.exp`."""
@@ -18,6 +20,18 @@ def phasors(angles: Floats) -> Complexes:
     result = np.empty(angles.shape, np.complex64)
     result.real, result.imag = np.cos(angles), np.sin(angles)
     return result
+
+
+def advances(frequencies: Floats, times: Floats) -> Complexes:
+    """exp(2πj · frequency · time) as (bin, time), for evenly spaced frequencies.
+
+    Each is the product of one from a coarse table and one from a fine one, which spares the sines.
+    """
+    coarse, fine = (
+        phasors(np.outer((2 * np.pi * each).astype(np.float32), times.astype(np.float32)))
+        for each in (frequencies[::_FINE_BINS], frequencies[:_FINE_BINS] - frequencies[0])
+    )
+    return (coarse[:, None] * fine).reshape(-1, len(times))[: len(frequencies)]
 
 
 def power(spectra: Complexes) -> Floats:

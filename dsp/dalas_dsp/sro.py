@@ -11,7 +11,7 @@ import numpy as np
 
 from dalas_dsp.arrays import Complexes, Floats
 from dalas_dsp.gcc_phat import parabolic_offset
-from dalas_dsp.spectral import phasors, power
+from dalas_dsp.spectral import advances, power
 
 MAX_SRO = 400e-6  # Between two cheap crystals.
 
@@ -41,5 +41,4 @@ def estimate_sro(cross: Complexes, frequencies_hz: Floats, elapsed_s: Floats) ->
 
 def coherent_sum(cross: Complexes, frequencies_hz: Floats, slips_s: Floats) -> Complexes:
     """The sum over frames, (bin, channel), once each frame's slip is taken out."""
-    angles = np.outer((2 * np.pi * frequencies_hz).astype(np.float32), slips_s.astype(np.float32))
-    return np.asarray(cross @ phasors(angles)[..., None])[..., 0]
+    return np.asarray(np.vecdot(advances(frequencies_hz, -slips_s)[:, None], cross))

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from dalas_dsp.arrays import Complexes, Floats
 from dalas_dsp.fourier import windowed_rfft
 from dalas_dsp.signals import Signal, spans
-from dalas_dsp.spectral import phasors
+from dalas_dsp.spectral import advances
 
 Window = Literal["hann", "rectangular"]
 
@@ -56,17 +56,15 @@ class Stft:
         delay or a drifting clock is followed without resampling.
         """
         whole, half = np.rint(centres).astype(np.int64), self.size // 2
-        fractions = (centres - whole).astype(np.float32)
-        radians = (2 * np.pi * self.frequencies_hz(1)).astype(np.float32)
-        spectra = np.empty((len(radians), signal.channels, len(whole)), np.complex64)
+        spectra = np.empty((self.size // 2 + 1, signal.channels, len(whole)), np.complex64)
         gaps = np.flatnonzero(np.diff(whole) > self.size) + 1
         for run in zip([0, *gaps], [*gaps, len(whole)], strict=True):
             samples = signal.read(whole[run[0]] - half, whole[run[1] - 1] + half)
             windows = sliding_window_view(samples, self.size, axis=-1)
             for first, stop in spans(*run, 64):
                 block = windowed_rfft(windows[:, whole[first:stop] - whole[run[0]]], self.taper)
-                block *= phasors(np.outer(fractions[first:stop], radians))
                 spectra[..., first:stop] = block.transpose(2, 0, 1)
+        spectra *= advances(self.frequencies_hz(1), centres - whole)[:, None]
         return spectra
 
     def analyse(self, samples: Floats) -> Complexes:

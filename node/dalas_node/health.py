@@ -9,7 +9,6 @@ from typing import get_args
 
 import numpy as np
 
-from dalas_dsp import aperture
 from dalas_dsp.arrays import Floats
 from dalas_dsp.errors import InputError
 from dalas_dsp.signals import ArraySignal, Signal
@@ -70,7 +69,7 @@ def examine(
         silences=silences,
         silent_share=silent_share,
         mics=tuple(range(len(used)) if shape_m and not fitting else used),
-        gaps_m=aperture.gaps_m(signal, sound_speed).tolist() if guess else None,
+        gaps_m=found.heard_gaps_m(found.reversed).tolist() if guess else None,
     )
     return status, signal
 

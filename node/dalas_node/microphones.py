@@ -7,7 +7,7 @@ the reference, so that the work grows with their number.
 from __future__ import annotations
 
 import statistics
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -48,6 +48,7 @@ class Microphones:
         self._gaps_m, self._sound_speed, self._top_hz = gaps_m, sound_speed, top_hz
         self.left_out: dict[int, str] = {}
         self.reversed: set[int] = set()
+        self._heard_m: dict[Hashable, Floats] = {}
         if survey.gram.any():
             for test in (self._dead, self._only_noise, self._copies):
                 self.left_out |= dict(test())
@@ -60,9 +61,13 @@ class Microphones:
 
     def corrected(self) -> Signal:
         """The microphones alone, all the same way up."""
-        if not self.left_out and not self.reversed:
-            return self._signal
         return self._picked(self.used, self.reversed)
+
+    def heard_gaps_m(self, flipped: Iterable[int]) -> Floats:
+        """(mic, mic): the distances that the room's echoes suggest, with these channels flipped."""
+        if (key := (tuple(self.used), frozenset(flipped))) not in self._heard_m:
+            self._heard_m[key] = aperture.gaps_m(self._picked(*key), self._sound_speed)
+        return self._heard_m[key]
 
     def _picked(self, channels: Sequence[int], flipped: Iterable[int] = ()) -> Signal:
         signs = np.ones(self._signal.channels)
@@ -140,8 +145,7 @@ class Microphones:
         if self._gaps_m is not None:
             return np.asarray(self._gaps_m[reference])
         gaps_m = np.zeros(self._signal.channels)
-        heard_m = aperture.gaps_m(self._picked(self.used, flipped), self._sound_speed)
-        gaps_m[self.used] = heard_m[self.used.index(reference)]
+        gaps_m[self.used] = self.heard_gaps_m(flipped)[self.used.index(reference)]
         return gaps_m
 
     def _stranger(self, pair: tuple[int, int], widest_m: float, *, compact: bool) -> str | None:

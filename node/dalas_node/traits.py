@@ -18,13 +18,15 @@ from dalas_protocol.messages.estimator import CELL_FRAMES, PITCH_BINS, Descripti
 
 SPECTRA_PER_FRAME = round(FRAME_S * RATE_HZ / STFT.hop)
 _MOST_BASELINES = 4  # On one, a noise may have the TDOA of a voice. On so many it seldom does.
+_ENOUGH_MICS = 8  # In the whole network, to average out the room's colour of a voice.
 _FEW_ONSETS, _FULL_ONSETS = 2.0, 15.0  # Between these, a frame's spectral shape comes to count.
 MEAN_FRAMES = 16  # Half a second, on the recording's own clock: longer than two syllables.
 _SYLLABLE_FRAMES = 4  # After its onset, a sound is its source's for this long.
 
 
-def describe(signal: Signal, listener: SectionListener) -> Description:
+def describe(signal: Signal, listener: SectionListener, ring_size: int = 1) -> Description:
     """This node's term."""
+    signal = signal.mixed(np.eye(signal.channels)[: max(_ENOUGH_MICS // ring_size, 1)])
     local, gates = listener.local_frames, listener.gates
     first, stop = (local[[0, -1]] // MEAN_FRAMES + [0, 1]) * MEAN_FRAMES
     sound, rows = _voicing(signal, np.arange(first, stop)), local - first

@@ -6,6 +6,7 @@ from scipy import fft, signal
 
 from dalas_dsp.elementary import angle, asinh, raised, sinh
 from dalas_dsp.fourier import correlation, fast_size, rfft
+from dalas_dsp.spectral import advances
 
 RNG = np.random.default_rng(0)
 VALUES = np.float32([0, *RNG.standard_normal(2000) * 10 ** RNG.uniform(-6, 3, 2000)])
@@ -38,3 +39,10 @@ def test_transforms_stay_in_single_precision_and_are_scipys():
     np.testing.assert_allclose(correlation(rows[0], rows[1, :40]), expected, atol=1e-4)
     for length in range(1, 6000, 7):
         assert fast_size(length) == fft.next_fast_len(length, real=True)
+
+
+@pytest.mark.parametrize("bins", [1, 16, 513])
+def test_advances_are_the_plain_exponentials(bins):
+    hz, times_s = 30 + 15.625 * np.arange(bins), RNG.uniform(-1e-3, 1e-3, 7)
+    expected = np.exp(2j * np.pi * np.outer(hz, times_s))
+    np.testing.assert_allclose(advances(hz, times_s), expected, atol=2e-5)

@@ -19,7 +19,7 @@ from dalas_dsp.beam.steering import Steering
 from dalas_dsp.beam.weights import adapted, shares_and_gains
 from dalas_dsp.fourier import windowed_rfft
 from dalas_dsp.signals import Signal, spans
-from dalas_dsp.spectral import phasors
+from dalas_dsp.spectral import advances
 from dalas_dsp.stft import Stft
 
 _TRANSFORM_S = 0.064  # Long enough to hold the early reflections.
@@ -112,12 +112,12 @@ class Summer:
         start = self._edges[first] * stft.hop - stft.size // 2
         stop = start + edges[-1] * stft.hop + stft.size + margin + skews.max()
         windows = sliding_window_view(self._signal.read(start - lead, stop), stft.size, axis=1)
-        radians = 2 * np.pi * stft.frequencies_hz(1)
-        spectra = np.empty((len(skews), edges[-1], len(radians)), np.complex64)
+        cycles = stft.frequencies_hz(1)  # In a sample.
+        spectra = np.empty((len(skews), edges[-1], len(cycles)), np.complex64)
         for begin, end in runs:
             delays = self._delays[first + begin] + skews
             whole, part = np.rint(delays).astype(int), slice(edges[begin], edges[end])
-            turns = phasors(np.outer(delays - whole, radians))
+            turns = advances(cycles, delays - whole).T.copy()
             for own, shift, turn, out in zip(windows, whole + lead, turns, spectra, strict=True):
                 windowed_rfft(own[shift :: stft.hop][part], stft.taper, out[part])
                 out[part] *= turn

@@ -139,4 +139,4 @@ def correlate(context: Context, message: Correlate) -> Iterator[Output]:
 
 @term_of(Describe)
 def description(context: Context, _: Describe) -> Floats:
-    return describe(context.signal, context.kept(SectionListener)).flat()
+    return describe(context.signal, context.kept(SectionListener), context.ring_size).flat()

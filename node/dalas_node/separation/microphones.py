@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dalas_dsp.arrays import Complexes, Floats
-from dalas_dsp.spectral import phasors
+from dalas_dsp.spectral import advances
 from dalas_node.separation.spectra import FREQUENCIES_HZ
 from dalas_protocol.geometry import ArrayGeometry
 
@@ -27,8 +27,7 @@ def delays_m(array: ArrayGeometry, tdoas_m: ArrayLike) -> Floats:
 
 def aligned(spectra: Complexes, delays_s: Floats) -> list[Complexes]:
     """Advance (bin, channel, frame) in place by (channel, frame), and return its channels."""
-    radians = (2 * np.pi * FREQUENCIES_HZ).astype(np.float32)
     channels = list(spectra.swapaxes(0, 1))
-    for channel, own_s in zip(channels, delays_s.astype(np.float32), strict=True):
-        channel *= phasors(np.outer(radians, own_s))
+    for channel, own_s in zip(channels, delays_s, strict=True):
+        channel *= advances(FREQUENCIES_HZ, own_s)
     return channels

@@ -9,7 +9,7 @@ from dalas_dsp.arrays import Complexes, Floats
 from dalas_dsp.elementary import raised
 from dalas_dsp.gcc_phat import Correlations, unit_phasors
 from dalas_dsp.signals import ArraySignal, Signal
-from dalas_dsp.spectral import TINY, phasors, power
+from dalas_dsp.spectral import TINY, advances, power
 from dalas_dsp.sro import coherent_sum, estimate_sro
 from dalas_dsp.stft import Stft
 from dalas_node.separation.spectra import FREQUENCIES_HZ, STFT, spectra_at, waveform
@@ -45,7 +45,7 @@ class Synchroniser:
         cross = _whitened(signal, middle_s[::_STRIDE]) * self._reference
         sro = estimate_sro(cross, _LONG_HZ, elapsed_s[::_STRIDE])
         summed = coherent_sum(cross, _LONG_HZ, sro * elapsed_s[::_STRIDE])
-        summed *= phasors(2 * np.pi * np.outer(_LONG_HZ, times_s[:, 0] - middle_s[0]))
+        summed *= advances(_LONG_HZ, times_s[:, 0] - middle_s[0])
         offsets_s, signs = _offsets(summed.T, same_clock)
         # Unrelated frames add up in power, and related ones in amplitude.
         related = power(summed).sum(axis=0) > _MIN_COHERENCE * power(cross).sum(axis=(0, 2))
@@ -53,7 +53,7 @@ class Synchroniser:
             return []
         spectra = spectra_at(signal, middle_s + offsets_s.mean() + sro * elapsed_s)
         delays_s = times_s[:, 0] - middle_s[0] + offsets_s - offsets_s.mean()
-        spectra *= (phasors(2 * np.pi * np.outer(FREQUENCIES_HZ, delays_s)) * signs)[..., None]
+        spectra *= (advances(FREQUENCIES_HZ, delays_s) * signs)[..., None]
         return [spectra[:, channel] for channel in np.flatnonzero(related)]
 
 
@@ -74,8 +74,8 @@ def _offsets(cross: Complexes, same_clock: bool) -> tuple[Floats, Floats]:
     spectra = np.pad(unit_phasors(cross), [(0, 0), (1, 0)])
     values = Correlations.of(spectra, _OVERSAMPLING * _LONG.size, MAX_OFFSET_S, step_s).values
     sizes = np.pad(np.abs(values), [(0, 0), (_PLAY_STEPS, _PLAY_STEPS)])
-    nearby = sliding_window_view(sizes, 2 * _PLAY_STEPS + 1, axis=1)
-    heights = (np.abs(values) + nearby.max(axis=2)[::-1]).max(axis=0)
+    nearby = sliding_window_view(sizes, values.shape[1], axis=1)
+    heights = (np.abs(values) + nearby.max(axis=1)[::-1]).max(axis=0)
     steps = np.arange(len(heights)) - len(heights) // 2
     if same_clock:
         heights[np.abs(steps) * step_s < _SHARED_CLOCK_S] *= _SHARED_CLOCK_BONUS
