@@ -71,6 +71,8 @@ class BestNodes:
         needed_s = most_s - _SLACK_S if self.fixed else most_s / 2
         present = [node for node in self._nodes if heard_s[node.id] >= needed_s]
         placed = self.layout.placed and speaker.position
+        if not placed and not sources:
+            return min(present, key=self._degraded)
         return self._by_rule(np.array(speaker.position) if placed else seat(sources[0]), present)
 
     def fullest(self) -> NodeSpec:

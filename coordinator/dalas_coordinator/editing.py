@@ -3,24 +3,20 @@
 from __future__ import annotations
 
 import math
-import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from dalas_coordinator.matching import RADIUS_M
-from dalas_coordinator.output.result_files import UNASSIGNED_NAME, rttm_label
+from dalas_coordinator.names import checked_name, name_key
+from dalas_coordinator.output.result_files import UNASSIGNED_NAME
 from dalas_coordinator.remixing import Muted, mixed, voice_spans
 from dalas_coordinator.results import Result, Speaker, Turns
-from dalas_coordinator.scene.turns import united, within
+from dalas_coordinator.scene.turns import seconds, united, within
 from dalas_dsp.arrays import Floats
 from dalas_dsp.errors import InputError
 
-MAX_NAME_CHARACTERS = 100
-_JOINERS = "\u200c\u200d"  # Persian, Indic scripts and emoji need these invisible characters.
-_RESERVED = re.compile(r"s[0-9]+|<na>")
 _LINGER_S = 1.0  # A soft start or an echo may lie this far outside a turn.
 _PATH_STEP_S = 0.25
 
@@ -65,18 +61,18 @@ class _Roster:
         self, speakers: Sequence[Speaker], names: Sequence[tuple[str, str | None]]
     ) -> None:
         self._speakers = speakers
-        self._ids = {_key(s.name): s.id for s in speakers if s.name} | {
+        self._ids = {name_key(s.name): s.id for s in speakers if s.name} | {
             s.id: s.id for s in speakers
         }
         self.new_names: dict[str, str | None] = {}
         for who, text in names:
-            speaker_id, name = self.find(who), _checked_name(text)
+            speaker_id, name = self.find(who), checked_name(text)
             if (other := self.new_names.setdefault(speaker_id, name)) != name:
                 raise InputError(f"{speaker_id} cannot be named both {other!r} and {name!r}")
-        self._ids = {_key(name): i for i, name in self.new_names.items() if name} | self._ids
+        self._ids = {name_key(name): i for i, name in self.new_names.items() if name} | self._ids
 
     def find(self, who: str) -> str:
-        if (speaker_id := self._ids.get(_key(str(who)))) is None:
+        if (speaker_id := self._ids.get(name_key(str(who)))) is None:
             known = ", ".join(s.id + f" ({s.name})" * bool(s.name) for s in self._speakers)
             raise InputError(f"unknown speaker {who!r}; this result has {known or 'none'}")
         return speaker_id
@@ -103,27 +99,10 @@ class _Roster:
         return next(iter(names), None)
 
 
-def _key(name: str) -> str:
-    """Names that differ only in case, spaces or the coding of accents are one name."""
-    return rttm_label(unicodedata.normalize("NFC", name)).casefold()
-
-
-def _checked_name(text: str | None) -> str | None:
-    name = " ".join(unicodedata.normalize("NFC", text or "").split())
-    hidden = (unicodedata.category(c) in ("Cc", "Cf", "Cs") and c not in _JOINERS for c in name)
-    if len(name) > MAX_NAME_CHARACTERS or any(hidden):
-        raise InputError(
-            f"the name {name[:200]!r} must be at most {MAX_NAME_CHARACTERS} printable characters"
-        )
-    if _RESERVED.fullmatch(_key(name)):
-        raise InputError(f"{name!r} cannot be a name: it would be taken for an id, or for none")
-    return name or None
-
-
 def _refuse_namesakes(names: dict[str, str | None]) -> None:
     owners: dict[str, str] = {}
     for speaker_id, name in names.items():
-        if name and (other := owners.setdefault(_key(name), speaker_id)) != speaker_id:
+        if name and (other := owners.setdefault(name_key(name), speaker_id)) != speaker_id:
             raise InputError(
                 f"{other} and {speaker_id} would both be named {name!r}; merge them if they are "
                 "one person"
@@ -134,7 +113,7 @@ def _merged(group: Sequence[Speaker], start_s: float) -> Speaker:
     """The place and the best node are those of the one who spoke most."""
     if len(group) == 1:
         return group[0]
-    group = sorted(group, key=lambda speaker: -_seconds(speaker.turns_s))
+    group = sorted(group, key=lambda speaker: -seconds(speaker.turns_s))
     main, heard = group[0], [(s.voice, s.turns_s) for s in group if s.voice is not None]
     voice = None
     if heard:
@@ -172,7 +151,7 @@ def _without_sound_of(gone: Sequence[Speaker], result: Result) -> Result:
     if result.unprocessed or result.unassigned.voice:
         note += " Unprocessed and unassigned sound is left out, since it may hold their speech."
     others_s = united((turn for s in speakers if s.voice for turn in s.turns_s), 1e-3)
-    both_s = _seconds(others_s) + _seconds(theirs_s) - _seconds(united(others_s + theirs_s, 1e-3))
+    both_s = seconds(others_s) + seconds(theirs_s) - seconds(united(others_s + theirs_s, 1e-3))
     if both_s >= 0.05:
         note += (
             f" For {both_s:.1f} s they spoke during others' turns, and may be heard behind them."
@@ -184,7 +163,3 @@ def _without_sound_of(gone: Sequence[Speaker], result: Result) -> Result:
         unassigned=replace(result.unassigned, voice=None),
         notes=(*(each for each in result.notes if UNASSIGNED_NAME not in each), note),
     )
-
-
-def _seconds(turns_s: Turns) -> float:
-    return sum(stop_s - start_s for start_s, stop_s in turns_s)

@@ -55,7 +55,8 @@ class _Job:
     """One passage of a source's sound, and the voice that it belongs in."""
 
     voice: Voice
-    source: Source | None  # None for speech that is nobody's.
+    source: Source | None  # None for speech in which the estimator found no source.
+    turns_s: Turns
     passage: Passage
 
 
@@ -100,34 +101,42 @@ class _Extraction:
         self._first, last = (round(time_s * RATE_HZ) for time_s in session.span_s)
         self._window = self._first - OVERHANG, last + OVERHANG  # A voice's ends are not faded.
         self.voices = [Voice(last - self._first) for _ in census.speakers]
-        self.rest = Voice(last - self._first) if census.unassigned_s else None
+        self.rest = Voice(last - self._first) if census.unassigned_s or census.bystanders else None
         self.tones_db: dict[str, Sequence[float]] = {}  # Of the nodes that have answered.
         self._homes = {v: s.node for v, s in zip(self.voices, census.speakers, strict=True)}
-        self._unassigned_s = census.unassigned_s
+        self._unassigned_s, self._bystanders = census.unassigned_s, census.bystanders
+        self._turns_given = any(each.turns_s is not None for each in session.plan.given)
         # The paper's method finds only positions, where everyone speaks throughout.
         self._groups = census.sources or [
             [self._still(np.array(s.position), s.turns_s, 1 / (len(census.speakers) + 1))]
             for s in census.speakers
         ]
-        self._everyone = [*itertools.chain(*self._groups), *census.noise_sources]
+        self._everyone = [*itertools.chain(*self._groups), *census.noise_sources, *self._bystanders]
 
     def jobs(self) -> Iterator[tuple[str, _Job]]:
         for voice, speaker, group in zip(self.voices, self._speakers, self._groups, strict=True):
             if self._nodes.fixed:
                 for spans in passages([self._window]):
-                    yield speaker.node, _Job(voice, group[0], Passage(spans))
+                    yield speaker.node, _Job(voice, group[0], speaker.turns_s, Passage(spans))
                 continue
+            if not group:
+                yield from self._jobs(voice, None, speaker.turns_s)
             for source in group:
-                yield from self._jobs(voice, source, speech_spans(_audible_s(source), self._window))
+                likely = [] if self._turns_given else speech_spans(_audible_s(source), self._window)
+                yield from self._jobs(voice, source, source.turns_s, likely)
         if self.rest:
-            yield from self._jobs(self.rest, None, padded(self._unassigned_s, self._window))
+            yield from self._jobs(self.rest, None, self._unassigned_s)
+            for source in self._bystanders:
+                yield from self._jobs(self.rest, source, source.turns_s)
 
     def _jobs(
-        self, voice: Voice, source: Source | None, spans: list[Span]
+        self, voice: Voice, source: Source | None, turns_s: Turns, spans: Sequence[Span] = ()
     ) -> Iterator[tuple[str, _Job]]:
-        for node_id, share in self._nodes.along(source, spans).items():
-            for pieces in passages(share):
-                yield node_id, _Job(voice, source, Passage(pieces))
+        """Over `spans`, or else just round the turns."""
+        if spans := spans or padded(turns_s, self._window):
+            for node_id, share in self._nodes.along(source, spans).items():
+                for pieces in passages(share):
+                    yield node_id, _Job(voice, source, turns_s, Passage(pieces))
 
     def request(self, node_id: str, job: _Job) -> Mask | Separate:
         """Any helpers are asked for their audio here."""
@@ -144,7 +153,7 @@ class _Extraction:
 
         others = self._loudest(node_id, [s for s in self._everyone if s is not wanted], spans_s)
         sources = [wanted, *others] if wanted else others
-        turns_s = [wanted.turns_s if wanted else self._unassigned_s, *(s.turns_s for s in others)]
+        turns_s = [job.turns_s, *(s.turns_s for s in others)]
         return Separate(
             passage,
             self._arrival(node_id, wanted, spans_s),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import chain, zip_longest
 
 from msgspec import structs
 
@@ -16,9 +16,12 @@ from dalas_coordinator.extraction import extract_voices, fetch_unprocessed
 from dalas_coordinator.output.result_files import UNASSIGNED_NAME
 from dalas_coordinator.results import Outcome, Result, Speaker, Track, Tracks, Unassigned
 from dalas_coordinator.scene.census import Census, layout_of, take_census
+from dalas_coordinator.scene.given import as_given, require_recorded
 from dalas_coordinator.scene.layouts.room_layout import ONE_LINE, RoomLayout, on_one_line
 from dalas_coordinator.scene.paper.circulation import circulate
 from dalas_coordinator.scene.paper.detection import detect
+from dalas_coordinator.scene.turns import seconds, united
+from dalas_dsp.errors import InputError
 from dalas_dsp.signals import Signal
 from dalas_protocol.transport import Transport
 
@@ -59,7 +62,12 @@ def _locate(session: Session) -> Census:
     layout = layout_of(session)
     if isinstance(layout, RoomLayout) and on_one_line(layout.mics_m):
         session.notes.append(ONE_LINE)
+    if not layout.placed and any(each.position for each in session.plan.given):
+        raise InputError(
+            "one small array hears directions and not positions; give the speakers' turns instead"
+        )
     align_clocks(session)
+    require_recorded(session)
     with session.step("locating"):
         if session.settings.preset != "paper":
             return take_census(session, layout)
@@ -72,22 +80,26 @@ def _rank(speaker: Speaker) -> tuple[float, ...]:
     return speaker.position or speaker.turns_s[0]
 
 
-def _locate_and_separate(session: Session) -> tuple[Census, Unassigned, Signal | None]:
-    census = _locate(session)
-    nodes = BestNodes(session, census)
+def _identified(session: Session, census: Census) -> Census:
+    """With the speakers' ids, and in their order."""
+    if session.plan.given:
+        return census if session.settings.preset == "paper" else as_given(session, census)
     order = sorted(range(len(census.speakers)), key=lambda index: _rank(census.speakers[index]))
+    speakers = [replace(census.speakers[index], id=f"s{n}") for n, index in enumerate(order, 1)]
     sources = [census.sources[index] for index in order if census.sources]
+    return replace(census, speakers=speakers, sources=sources)
+
+
+def _locate_and_separate(session: Session) -> tuple[Census, Unassigned, Signal | None]:
+    census = _identified(session, _locate(session))
+    nodes = BestNodes(session, census)
     speakers = [
-        replace(speaker, id=f"s{number}", node=nodes.for_speaker(speaker, own).id)
-        for number, (speaker, own) in enumerate(
-            zip_longest((census.speakers[index] for index in order), sources), start=1
-        )
+        replace(speaker, node=nodes.for_speaker(speaker, own).id)
+        for speaker, own in zip_longest(census.speakers, census.sources)
     ]
-    unprocessed = None
-    census, unassigned = (
-        replace(census, speakers=speakers, sources=sources),
-        Unassigned(census.unassigned_s),
-    )
+    census, unprocessed = replace(census, speakers=speakers), None
+    others_s = chain(census.unassigned_s, *(source.turns_s for source in census.bystanders))
+    unassigned = Unassigned(united(others_s, 0))
     if (speakers or unassigned.times_s) and session.settings.separation != "none":
         with session.step("separating"):
             voices, rest = extract_voices(session, census, nodes)
@@ -98,9 +110,9 @@ def _locate_and_separate(session: Session) -> tuple[Census, Unassigned, Signal |
         session.notes += [
             f"The mask of {speaker.id} passed no sound, so that voice is silent."
             for speaker, voice in zip(speakers, voices, strict=True)
-            if not voice.peak
+            if speaker.turns_s and not voice.peak
         ]
-    if spoken_s := sum(stop_s - start_s for start_s, stop_s in unassigned.times_s):
+    if spoken_s := seconds(unassigned.times_s):
         kept = f"is in {UNASSIGNED_NAME}" if unassigned.voice else "was not fetched from the nodes"
         session.notes.append(f"{spoken_s:.1f} s of what sounds like speech is nobody's; it {kept}.")
     return replace(census, speakers=speakers), unassigned, unprocessed

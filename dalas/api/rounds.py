@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 from numpy.typing import ArrayLike
 
+from dalas.api.given import GivenTurns, Positions, with_given
 from dalas.api.inputs import Source, as_network, without_layout
 from dalas.api.saving import reporter, result_folder
 from dalas.local.connections import in_this_process, over_zeromq
@@ -93,8 +94,11 @@ def perform(
     options: RoundOptions,
     *,
     wants_voices: bool = True,
+    positions: Positions | None = None,
+    turns: GivenTurns | None = None,
 ) -> R:
     plan, out = replace(make_plan(source, options), wants_voices=wants_voices), options.get("out")
+    plan = with_given(plan, positions, turns)
 
     def computed() -> R:
         with connect(plan, options, plan.local_share) as (reached, transport):
@@ -104,7 +108,7 @@ def perform(
         return computed()
     with_report = options.get("report", True)
     report = reporter(with_report, options.get("truth"))
-    inputs = _input_files(source, plan.network)
+    inputs = _input_files(source, plan.network, turns)
     with result_folder(Path(out), options.get("force", False), with_report, inputs) as folder:
         result = computed()
         write(result, folder)
@@ -112,9 +116,9 @@ def perform(
     return result
 
 
-def _input_files(source: Source | None, network: Network) -> list[Path]:
-    """An earlier result's calibrated.toml or voices may be what this round reads."""
-    named = source if isinstance(source, list | tuple) else [source]
+def _input_files(source: Source | None, network: Network, turns: GivenTurns | None) -> list[Path]:
+    """An earlier result's calibrated.toml, voices or RTTM may be what this round reads."""
+    named = [*(source if isinstance(source, list | tuple) else [source]), turns]
     recordings = [node.audio for node in network.nodes if isinstance(node.audio, tuple)]
     paths = (
         Path(p) for group in (named, *recordings) for p in group if isinstance(p, str | os.PathLike)

@@ -2,27 +2,39 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Any
 
 import click
 
 from dalas.cli import options as shared
+from dalas_dsp.errors import InputError
 
 
 @click.command()
 @shared.out_option("result")
 @shared.round_options
 @shared.separation_option
-def run(inputs: tuple[Path, ...], as_json: bool, **given: Any) -> None:
+@click.option(
+    "--at",
+    multiple=True,
+    metavar="[NAME=]X,Y[,Z]",
+    help="Separate whoever is at this position, in metres. Repeat it for each speaker.",
+)
+@click.option("--rttm", type=Path, metavar="FILE", help="Separate the speakers of these turns.")
+def run(
+    inputs: tuple[Path, ...], at: tuple[str, ...], rttm: Path | None, as_json: bool, **given: Any
+) -> None:
     """Count, locate and separate the speakers in recordings.
 
     Give each device's FILE, with any number of channels, or one NETWORK file with the layout.
     """
+    positions = _positions(at) or None
     with shared.api_options(given) as options:
         from dalas.api.run import run
 
-        result = run(inputs, **options)
+        result = run(inputs, positions=positions, turns=rttm, **options)
     if as_json:
         from dalas_coordinator.output.result_files import json_text, result_json
 
@@ -31,6 +43,22 @@ def run(inputs: tuple[Path, ...], as_json: bool, **given: Any) -> None:
         from dalas_coordinator.output.tables import outcome_summary, speakers_table
 
         shared.show(speakers_table(result), outcome_summary(result), *shared.written(result, given))
+
+
+def _positions(texts: tuple[str, ...]) -> dict[str, list[float]]:
+    """By name. One without a name has the id of its place in the list."""
+    positions = {}
+    for number, text in enumerate(texts, start=1):
+        name, _, numbers = (part.strip() for part in text.rpartition("="))
+        if (label := name or f"s{number}") in positions:
+            raise InputError(f"--at: {label!r} is given twice")
+        try:
+            positions[label] = [*map(float, re.split(r"\s*,\s*|\s+", numbers.strip("()[] ")))]
+        except ValueError:
+            raise InputError(
+                f"--at {text!r} must be X,Y or X,Y,Z in metres, such as 1.5,2 or Ana=1.5,2,1.2"
+            ) from None
+    return positions
 
 
 @click.command()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import re
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,21 +11,17 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
-from dalas_coordinator.output.result_files import CALIBRATED_NAME, FORMAT, write_json, write_rttm
+from dalas_coordinator.output.result_files import CALIBRATED_NAME, FORMAT, write_json
+from dalas_coordinator.output.rttm import read_rttm, rttm_label, write_rttm
 from dalas_dsp.arrays import Floats
 from dalas_dsp.audio_files import FileSignal, write_wav
 from dalas_dsp.errors import InputError
 from dalas_dsp.signals import Signal
 from dalas_protocol.geometry import Point
-from dalas_protocol.validation import unknown
+from dalas_protocol.validation import read_text, unknown
 from dalas_sim.truth import Account, Noise, Talker, Turns, followed
 
 RTTM = "speakers.rttm"
-_RTTM_FIELDS = 10
-_OTHER_RTTM_LINE = re.compile(
-    r";|#|(SPKR-INFO|SEGMENT|NOSCORE|NO_RT_METADATA|LEXEME|NON-LEX|NON-SPEECH"
-    r"|FILLER|EDIT|IP|SU|CB|A/P)$"
-)
 
 
 _Row = tuple[float, float, float, float]
@@ -164,7 +159,7 @@ def _devices(nodes: Any, path: Path) -> dict[str, Floats]:
 
 
 def _read_json(path: Path) -> _File:
-    text = _text(path).encode()
+    text = read_text(path).encode()
     try:
         table = msgspec.json.decode(text)
         file = msgspec.convert(table, _File)
@@ -205,43 +200,9 @@ def _by_id(entries: list[Any] | None, path: Path) -> dict[str, Any]:
 
 def _read_rttm(path: Path, ids: list[str], ids_by_name: dict[str, str]) -> Turns:
     """A label is a name or else an id. RTTM has no spaces, so Ana_Lee there is "Ana Lee"."""
-    named = {"_".join(name.split()): name for name in ids} | {name: name for name in ids}
-    named |= {"_".join(name.split()): own for name, own in ids_by_name.items()}
+    named = {rttm_label(name): name for name in ids} | {name: name for name in ids}
+    named |= {rttm_label(name): own for name, own in ids_by_name.items()}
     turns: dict[str, list[tuple[float, float]]] = {}
-    recordings: dict[str, None] = {}
-    for number, line in enumerate(_text(path).splitlines(), start=1):
-        fields = line.split()
-        if not fields or _OTHER_RTTM_LINE.match(fields[0]):
-            continue
-        if fields[0].upper() != "SPEAKER" or len(fields) > _RTTM_FIELDS:
-            raise InputError(
-                f"{path}: line {number} must be SPEAKER and up to {_RTTM_FIELDS - 1} more fields, "
-                f"with spaces between them and none within a label: {line[:80]!r}"
-            )
-        try:
-            start, length, label = float(fields[3]), float(fields[4]), fields[7]
-        except (IndexError, ValueError):
-            start = length = -1.0
-        if not (0 <= start < np.inf and 0 <= length < np.inf):
-            raise InputError(
-                f"{path}: line {number} must have a start and a duration in seconds in fields "
-                f"4 and 5, and a label in field 8: {line!r}"
-            )
-        recordings[fields[1]] = None
-        turns.setdefault(named.get(label, label), []).append((start, start + length))
-    if len(recordings) > 1:
-        first, second, *_ = recordings
-        raise InputError(
-            f"{path}: has the turns of {len(recordings)} recordings, such as {first!r} and "
-            f"{second!r}; keep only the lines of the one that is scored"
-        )
+    for label, own in read_rttm(path).items():
+        turns.setdefault(named.get(label, label), []).extend(own)
     return {label: np.array(own) for label, own in turns.items()}
-
-
-def _text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: is not UTF-8 text; save it as UTF-8") from None
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from None

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from dalas_coordinator.results import Turns
 from dalas_dsp.errors import InputError
 from dalas_protocol.geometry import Grid, Point
 from dalas_protocol.network import Network, NodeSpec
@@ -19,6 +20,20 @@ Progress = Callable[[str], None]
 def nearest_node(position: Point, candidates: Sequence[NodeSpec]) -> NodeSpec:
     """(13): the node that has the microphone closest to a speaker."""
     return min(candidates, key=lambda node: node.range_m(position))
+
+
+@dataclass(frozen=True)
+class Given:
+    """A speaker of whom the user knows the position, the turns or both. All have the same."""
+
+    id: str
+    name: str | None
+    position: Point | None
+    turns_s: Turns | None
+
+    @property
+    def label(self) -> str:
+        return self.name or self.id
 
 
 @dataclass(frozen=True)
@@ -38,6 +53,7 @@ class Plan:
     best_node: BestNode = nearest_node
     progress: Progress = lambda _: None
     wants_voices: bool = True  # False for work that extracts none, whatever the settings say.
+    given: tuple[Given, ...] = ()  # If there are any, these are the speakers.
 
     def __post_init__(self) -> None:
         if not 0 <= self.from_s < self.to_s:

@@ -14,6 +14,7 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
+from dalas_coordinator.output.rttm import rttm_label, write_rttm
 from dalas_coordinator.output.transcript_files import lines_json, transcript_texts
 from dalas_coordinator.results import (
     Candidate,
@@ -29,7 +30,6 @@ from dalas_coordinator.results import (
 from dalas_dsp.audio_files import write_wav
 from dalas_protocol.network import Network, NodeSpec
 from dalas_protocol.network_file import network_toml
-from dalas_protocol.settings import RECORDING_ID
 from dalas_protocol.traffic import Traffic
 
 FORMAT = 1
@@ -240,18 +240,3 @@ def json_text(content: Mapping[str, Any]) -> str:
 
 def write_json(content: Mapping[str, Any], path: Path) -> None:
     path.write_text(json_text(content), encoding="utf-8")
-
-
-def rttm_label(name: str) -> str:
-    """RTTM's fields hold no spaces."""
-    return "_".join(name.split())
-
-
-def write_rttm(turns: Mapping[str, Turns], path: Path, recording_id: str = RECORDING_ID) -> None:
-    """Who spoke when, in order of time. The keys of `turns` are labels."""
-    rows = sorted((start, stop, label) for label, own in turns.items() for start, stop in own)
-    lines = (
-        f"SPEAKER {recording_id} 1 {start:.3f} {stop - start:.3f} <NA> <NA> {label} <NA> <NA>\n"
-        for start, stop, label in rows
-    )
-    path.write_text("".join(lines), encoding="utf-8")

@@ -12,7 +12,8 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct, field
 
-from dalas_coordinator.output.result_files import CALIBRATED_NAME, FORMAT, rttm_label
+from dalas_coordinator.output.result_files import CALIBRATED_NAME, FORMAT
+from dalas_coordinator.output.rttm import read_rttm, rttm_label
 from dalas_coordinator.results import (
     Candidate,
     Line,
@@ -37,6 +38,7 @@ from dalas_protocol.network import Network, NodeSpec
 from dalas_protocol.network_file import load_network
 from dalas_protocol.settings import Settings
 from dalas_protocol.traffic import COORDINATOR, Category, Flow, Traffic
+from dalas_protocol.validation import read_text
 
 T = TypeVar("T")
 
@@ -261,21 +263,12 @@ def _read_turns(folder: Path, people: list[_Person]) -> dict[str, Turns]:
             if label in ids:
                 raise InputError(f"{folder}: uses the id or name {label!r} twice")
             ids[label] = person.id
-    turns: dict[str, list[tuple[float, float]]] = {person.id: [] for person in people}
-    for number, line in enumerate(_read_text(path).splitlines(), start=1):
-        if not (fields := line.split()) or fields[0].startswith(";;"):
-            continue
-        try:
-            start_s, length_s, own = float(fields[3]), float(fields[4]), turns[ids[fields[7]]]
-        except (LookupError, ValueError):
-            start_s = length_s = np.nan
-        if not np.isfinite(start_s + length_s) or length_s < 0:
-            raise InputError(
-                f"{path}: line {number} must have a start and a duration in fields 4 and 5, and "
-                f"one of {', '.join(ids)} in field 8: {line[:100]!r}"
-            )
-        own.append((start_s, round(start_s + length_s, 6)))
-    return {speaker_id: tuple(sorted(own)) for speaker_id, own in turns.items()}
+    turns: dict[str, Turns] = {person.id: () for person in people}
+    for label, own in read_rttm(path).items():
+        if label not in ids:
+            raise InputError(f"{path}: must have one of {', '.join(ids)} in field 8, not {label!r}")
+        turns[ids[label]] = tuple(sorted(turns[ids[label]] + own))
+    return turns
 
 
 def _read_arrays(path: Path) -> dict[str, Floats]:
@@ -298,7 +291,7 @@ def _read_transcript(folder: Path, speakers: list[_Person]) -> tuple[Line, ...]:
 
 def _read_json(path: Path) -> dict[str, Any]:
     try:
-        content = msgspec.json.decode(_read_text(path), type=dict[str, Any])
+        content = msgspec.json.decode(read_text(path), type=dict[str, Any])
     except msgspec.DecodeError as error:
         raise InputError(f"{path}: {error}") from None
     if (found := content.get("format")) != FORMAT:
@@ -311,12 +304,3 @@ def _converted(content: dict[str, Any], kind: type[T], path: Path) -> T:
         return msgspec.convert(content, kind)
     except msgspec.ValidationError as error:
         raise InputError(f"{path}: is not as dalas writes it: {error}") from None
-
-
-def _read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: is not UTF-8 text; save it as UTF-8") from None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -16,6 +17,7 @@ from dalas_coordinator.scene.calibration.self_calibration import Survey, calibra
 from dalas_coordinator.scene.findings import Locator, locator_of, path_rows, psi_map
 from dalas_coordinator.scene.hearing import Hearing, completed, first_pass
 from dalas_coordinator.scene.identity.displacements import rejoined
+from dalas_coordinator.scene.identity.given_places import at_positions
 from dalas_coordinator.scene.identity.people import Person
 from dalas_coordinator.scene.identity.places import Place, places_of
 from dalas_coordinator.scene.identity.roles import (
@@ -63,6 +65,7 @@ class Census:
     candidates: list[Candidate] = field(default_factory=list)
     unassigned_s: Turns = ()
     wirings: list[Changes] = field(default_factory=list)  # For each baseline.
+    bystanders: list[Source] = field(default_factory=list)  # Speech that is no speaker's.
 
 
 def layout_of(session: Session) -> Layout:
@@ -100,19 +103,21 @@ def take_census(session: Session, layout: Layout) -> Census:
     locator, noises = locator_of(session, hearing, survey), roles.noises[:_MOST_NOISES]
     candidates = _candidates(roles.rejected, needed, locator)
     weakest = min((person.standing for person in proven), default=np.inf) / needed
-    remarks.on_count(session, len(proven), candidates, weakest)
+    if not session.plan.given:
+        remarks.on_count(session, len(proven), candidates, weakest)
     fixes = {p: locator.where(p, source) for p, source in source_of.items()}
     # A guess that has someone else's signature is never fitted, and so has no turn.
-    groups = [g for g in roles.speakers if any(source_of[person].turns_s for person in g)]
+    seated = roles.speakers[: sum(bool(each.position) for each in session.plan.given)]
+    groups = [g for g in roles.speakers if g in seated or any(source_of[p].turns_s for p in g)]
     sources = [[source_of[person] for person in group] for group in groups]
     placed = {p: locator.placed(source) for p, source in source_of.items()}
+    sure = proven + [person for (person,) in seated if person.proof]
     speakers = [
-        _speaker(g, [placed[p] for p in g], fixes[g[0]], span_s, guessed=g[0] not in proven)
+        _speaker(g, [placed[p] for p in g], fixes[g[0]], span_s, guessed=g[0] not in sure)
         for g in groups
     ]
-    refused = [
-        s for person in proven + found.rejected if person not in people for s in person.sources
-    ]
+    kept = {source for person in people for source in person.sources}
+    refused = [s for person in proven + found.rejected for s in person.sources if s not in kept]
     harmonics = np.concatenate([part.harmonics for part in parts])
     return Census(
         speakers=speakers,
@@ -165,6 +170,10 @@ def _as_asked(session: Session, pipeline: Pipeline, roles: Roles) -> Roles:
     wanted = session.settings.speakers
     if wanted == "auto":
         return as_many_as(roles, min(len(roles.speakers), MAX_SPEAKERS))
+    if positions := [each.position for each in session.plan.given if each.position]:
+        return at_positions(roles, positions, partial(_supposed, pipeline))
+    if session.plan.given:  # Their turns will say who is who.
+        return as_many_as(roles, min(max(len(roles.speakers), wanted), MAX_SPEAKERS))
     known = [*chain(*roles.speakers), *roles.noises, *roles.rejected]
     taken_m = [place.centre_m for person in known for place in person.places]
     guesses: list[Person] = []
@@ -172,9 +181,13 @@ def _as_asked(session: Session, pipeline: Pipeline, roles: Roles) -> Roles:
         apart = all(np.linalg.norm(point_m[:-1] - each) > _APART_M for each in taken_m)
         if apart and len(guesses) < wanted:
             taken_m.append(point_m[:-1])
-            source = still(pipeline.space, point_m, pipeline.ring.frames, next(pipeline.ids))
-            guesses.append(Person.at(Place(Sighting.of(source, pipeline.layout))))
+            guesses.append(_supposed(pipeline, point_m))
     return as_many_as(replace(roles, rejected=roles.rejected + guesses), wanted)
+
+
+def _supposed(pipeline: Pipeline, point_m: Floats) -> Person:
+    source = still(pipeline.space, point_m, pipeline.ring.frames, next(pipeline.ids))
+    return Person.at(Place(Sighting.of(source, pipeline.layout)))
 
 
 def _followed(

@@ -62,3 +62,15 @@ def united(spans_s: Iterable[tuple[float, float]], pause_s: float = PAUSE_S) -> 
 def within(spans_s: Sequence[tuple[float, float]], times_s: Floats) -> Bools:
     """Which times fall in these spans, which must be in order and apart."""
     return np.asarray(np.searchsorted(np.ravel(spans_s), times_s, side="right") % 2 == 1)
+
+
+def without(turns_s: Turns, gaps_s: Turns) -> Turns:
+    """The parts of some turns that lie outside these gaps. Both must be in order and apart."""
+    edges_s = np.unique([*turns_s, *gaps_s])
+    starts_s, stops_s = edges_s[:-1], edges_s[1:]
+    kept = within(turns_s, starts_s) & ~within(gaps_s, starts_s)
+    return united(zip(starts_s[kept].tolist(), stops_s[kept].tolist(), strict=True), 1e-9)
+
+
+def seconds(turns_s: Iterable[tuple[float, float]]) -> float:
+    return sum(stop_s - start_s for start_s, stop_s in turns_s)

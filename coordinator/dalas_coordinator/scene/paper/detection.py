@@ -32,6 +32,18 @@ def highest_peaks(values: Floats, grid: Grid, count: int) -> Ints:
 def detect(session: Session, psi: Floats) -> list[Speaker]:
     """The paper has everyone speak throughout, and says nothing of how sure a position is."""
     settings, grid = session.settings, session.grid
+    if session.plan.given:
+        return [
+            Speaker(
+                each.position,
+                settings.cell_m / 2**0.5,
+                False,
+                (session.span_s,),
+                each.id,
+                name=each.name,
+            )
+            for each in session.plan.given
+        ]
     if settings.speakers != "auto":
         cells = highest_peaks(psi, grid, settings.speakers)
     else:
