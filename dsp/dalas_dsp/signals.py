@@ -179,6 +179,10 @@ class _Resampled(Signal):
         self.rate_hz, self.channels = rate_hz, source.channels
         self.length = math.ceil(source.length * rate_hz / source.rate_hz)
 
+    def mixed(self, matrix: ArrayLike) -> Signal:
+        """Channels that are not picked are not resampled."""
+        return self._source.mixed(matrix).at_rate(self.rate_hz)
+
     def stored(self, start: int, stop: int) -> Floats:
         source = self._source
         periods_hz = math.gcd(self.rate_hz, source.rate_hz)

@@ -20,7 +20,7 @@ _EVIDENCE = 1.01  # Coherence must grow by this factor, or the clocks count as o
 
 
 def estimate_sro(cross: Complexes, frequencies_hz: Floats, elapsed_s: Floats) -> float:
-    """(S6): argmax over ε of Σ_ω |Σₜ cross · exp(jωεt)|², where t is `elapsed_s` (frame,)."""
+    """(S8): argmax over ε of Σ_ω |Σₜ cross · exp(jωεt)|², where t is `elapsed_s` (frame,)."""
 
     def coherence(sros: Floats, bins: slice) -> Floats:
         part, part_hz = np.ascontiguousarray(cross[bins]), frequencies_hz[bins]

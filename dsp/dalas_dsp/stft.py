@@ -16,7 +16,8 @@ from dalas_dsp.spectral import advances
 
 Window = Literal["hann", "rectangular"]
 
-_CACHED_SAMPLES = 1 << 16  # So many are tapered at a time, and are still in the cache for the FFT.
+_CACHED_SAMPLES = 1 << 18  # So many are tapered at a time, and are still in the cache for the FFT.
+_LANES = 16  # The FFT is fast on frames in whole groups of up to so many.
 
 
 @dataclass(frozen=True)
@@ -79,9 +80,9 @@ class Stft:
         """The same, of only the frames that lie wholly within the samples."""
         windows = sliding_window_view(samples, self.size, axis=-1)[..., :: self.hop, :]
         spectra = np.empty((*windows.shape[:-1], self.size // 2 + 1), np.complex64)
-        for row in np.ndindex(samples.shape[:-1]):
-            for first, stop in spans(0, windows.shape[-2], -(-_CACHED_SAMPLES // self.size)):
-                windowed_rfft(windows[row][first:stop], self.taper, spectra[row][first:stop])
+        step = _LANES * -(-_CACHED_SAMPLES // (_LANES * windows[..., 0, :].size))
+        for first, stop in spans(0, windows.shape[-2], step):
+            windowed_rfft(windows[..., first:stop, :], self.taper, spectra[..., first:stop, :])
         return spectra
 
     def synthesise(self, spectra: Complexes, length: int) -> Floats:

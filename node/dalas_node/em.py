@@ -49,7 +49,7 @@ def phase_histogram(bins: Ints, angles: Floats, weights: Floats, bin_count: int)
 def _phase_places(angles: Floats) -> tuple[Ints, Floats]:
     places = angles * (PHASE_BINS / (2 * np.pi))
     below = np.floor(places)
-    return below.astype(np.int32) & (PHASE_BINS - 1), places - below
+    return below.astype(np.intp) & (PHASE_BINS - 1), places - below
 
 
 @dataclass(frozen=True)
@@ -97,8 +97,8 @@ class Mixture:
         own[cells] = hidden.psi[cells]
         shares = self._scaled_densities(own) * np.float32(self._unit) / hidden.densities
         (below, above_share), bins = _phase_places(angles), np.arange(angles.shape[-1])
-        low, high = shares[bins, below], shares[bins, (below + 1) % PHASE_BINS]
-        return np.asarray(low + (high - low) * above_share)
+        places, rises = below + bins * PHASE_BINS, np.roll(shares, -1, axis=1) - shares
+        return np.asarray(shares.take(places) + rises.take(places) * above_share)
 
     def _scaled_densities(self, psi: Floats) -> Floats:
         """(2) at every (bin, phase), in the kernel's unit."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from dalas_dsp.arrays import Complexes, Floats
+from dalas_dsp.spectral import advances
 
 
 def spectral_mask(posterior: Floats, low: float, high: float) -> Floats:
@@ -14,5 +15,5 @@ def spectral_mask(posterior: Floats, low: float, high: float) -> Floats:
 
 def align_and_average(spectra: Complexes, frequencies_hz: Floats, delays_s: Floats) -> Complexes:
     """(15): advance each of (channel, frame, bin) by its delay, and take their mean."""
-    advances = np.exp(2j * np.pi * np.outer(delays_s, frequencies_hz)).astype(np.complex64)
-    return np.asarray((spectra * advances[:, None]).mean(axis=0))
+    factors = np.ascontiguousarray(advances(frequencies_hz, delays_s).T) * (1 / len(spectra))
+    return np.asarray((spectra * factors[:, None]).sum(axis=0))

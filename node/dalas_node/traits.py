@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,17 +20,43 @@ from dalas_protocol.messages.estimator import CELL_FRAMES, PITCH_BINS, Descripti
 SPECTRA_PER_FRAME = round(FRAME_S * RATE_HZ / STFT.hop)
 _MOST_BASELINES = 4  # On one, a noise may have the TDOA of a voice. On so many it seldom does.
 _ENOUGH_MICS = 8  # In the whole network, to average out the room's colour of a voice.
+_CACHED_FRAMES = 1 << 16  # Half an hour, in 27 MB. Later sections are measured each time.
+_LEVELS = 127
 _FEW_ONSETS, _FULL_ONSETS = 2.0, 15.0  # Between these, a frame's spectral shape comes to count.
 MEAN_FRAMES = 16  # Half a second, on the recording's own clock: longer than two syllables.
 _SYLLABLE_FRAMES = 4  # After its onset, a sound is its source's for this long.
 
 
-def describe(signal: Signal, listener: SectionListener, ring_size: int = 1) -> Description:
+class Voicings:
+    """The voicing of a recording's sections, kept because smoothing describes them again."""
+
+    def __init__(self, signal: Signal, ring_size: int = 1) -> None:
+        self._signal = signal.mixed(np.eye(signal.channels)[: max(_ENOUGH_MICS // ring_size, 1)])
+        self._cache: dict[range, Voicing] = {}  # With `strong` and `harmonic` as bytes.
+
+    def during(self, frames: range) -> Voicing:
+        kept = self._cache.get(frames) or self._measured(frames)
+        if sum(map(len, self._cache)) < _CACHED_FRAMES:
+            self._cache[frames] = kept
+        strong, harmonic = (x * np.float32(1 / _LEVELS) for x in (kept.strong, kept.harmonic))
+        return replace(kept, strong=strong, harmonic=harmonic)
+
+    def _measured(self, frames: range) -> Voicing:
+        centres = np.array(frames) * SPECTRA_PER_FRAME
+        first = centres[0] - MARGIN_FRAMES
+        spectra = STFT.frames(self._signal, first, centres[-1] + MARGIN_FRAMES + 1)
+        sound = voicing(power(spectra).sum(axis=0), centres - first)
+        strong, harmonic = (
+            np.rint(x * _LEVELS).astype("i1") for x in (sound.strong, sound.harmonic)
+        )
+        return replace(sound, strong=strong, harmonic=harmonic)
+
+
+def describe(voicings: Voicings, listener: SectionListener) -> Description:
     """This node's term."""
-    signal = signal.mixed(np.eye(signal.channels)[: max(_ENOUGH_MICS // ring_size, 1)])
     local, gates = listener.local_frames, listener.gates
     first, stop = (local[[0, -1]] // MEAN_FRAMES + [0, 1]) * MEAN_FRAMES
-    sound, rows = _voicing(signal, np.arange(first, stop)), local - first
+    sound, rows = voicings.during(range(first, stop)), local - first
     # A lone microphone can tell that someone speaks, even when it has nothing to compare with.
     hz, counts = listener.own_onsets()
     bins, low = _voicing_bins(hz, sound)
@@ -102,13 +129,6 @@ def voice_sums(sound: Voicing, cells: Ints, gates: Floats) -> Floats:
     # Every node counts alike in every source's timbre, so that their own colours cancel out.
     means = weights @ sums
     return np.asarray(means / (means[:, :1] + 1e-6) * weights.sum(axis=1, keepdims=True))
-
-
-def _voicing(signal: Signal, frames: Ints) -> Voicing:
-    centres = frames * SPECTRA_PER_FRAME
-    first = centres[0] - MARGIN_FRAMES
-    spectra = STFT.frames(signal, first, centres[-1] + MARGIN_FRAMES + 1)
-    return voicing(power(spectra).sum(axis=0), centres - first)
 
 
 def _alone(gates: Floats) -> Floats:

@@ -9,7 +9,7 @@ from dalas_dsp.baseline import COARSE_LAGS, LAG_M, at_every_lag
 from dalas_dsp.onsets import FRAME_S
 from dalas_dsp.signals import ArraySignal
 from dalas_node.listener import SectionListener
-from dalas_node.traits import describe
+from dalas_node.traits import Voicings, describe
 from dalas_protocol.clock import Clock
 from dalas_protocol.geometry import ArrayGeometry, distances_m
 from dalas_protocol.messages.base import ProtocolError
@@ -101,7 +101,7 @@ def test_a_source_of_one_frame_shows_only_the_mean_spectrum_of_half_a_second():
     for frame in frames:
         node.suppose([Hypothesis(frame, frame, frame + 1, [0], tdoas, near)])
         node.e_step(np.full((1, FRAMES), 0.5))
-        (traits,) = describe(voice, node).voices
+        (traits,) = describe(Voicings(voice), node).voices
         timbres.append(traits[TIMBRE] / traits[VOICED])
     np.testing.assert_allclose(timbres[1:3], [timbres[0]] * 2, atol=0.01)
     assert np.abs(timbres[3] - timbres[0]).max() > 0.1

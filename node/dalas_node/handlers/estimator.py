@@ -12,7 +12,7 @@ from dalas_node.context import Context, Output, handles, term_of
 from dalas_node.differences import Differences
 from dalas_node.incremental import Share
 from dalas_node.listener import Listener, SectionListener
-from dalas_node.traits import describe
+from dalas_node.traits import Voicings, describe
 from dalas_protocol.messages.base import ProtocolError
 from dalas_protocol.messages.estimator import (
     BLOCK_CURVE_STEP,
@@ -139,4 +139,5 @@ def correlate(context: Context, message: Correlate) -> Iterator[Output]:
 
 @term_of(Describe)
 def description(context: Context, _: Describe) -> Floats:
-    return describe(context.signal, context.kept(SectionListener), context.ring_size).flat()
+    voicings = context.kept(Voicings, lambda: Voicings(context.signal, context.ring_size))
+    return describe(voicings, context.kept(SectionListener)).flat()

@@ -133,7 +133,7 @@ def fix(tdoas_m: Floats, variances_m2: Floats, start_m: Floats, cells: Cells, la
     # The linearised fit misses a mirror image, and the far end of a bearing. The grid shows both.
     cell_m2 = (fit.jacobians[0] ** 2).sum(axis=1) * cells.cell_m**2 / 12
     sigmas2 = (cells.tdoas_m - tdoas_m) ** 2 / (fit.variances_m2[0] + cell_m2)
-    misfits = _OUTLIER_SIGMAS**2 * np.log1p(sigmas2 / _OUTLIER_SIGMAS**2).sum(axis=1)
+    misfits = _OUTLIER_SIGMAS**2 * np.log(1 + sigmas2 / _OUTLIER_SIGMAS**2).sum(axis=1)
     chances = np.exp((misfits.min() - misfits) / 2)
     chances /= chances.sum()
     ranges_m = np.linalg.norm(cells.points_m[:, :2] - position_m[:, :2], axis=1)
