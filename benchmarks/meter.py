@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import compileall
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +45,7 @@ def best_s(function: Callable[[], object]) -> float:
 
 def measured(command: Sequence[object], *, self_timed: bool = False, **options: Any) -> Cost:
     """A self-timed command prints its own time as its last line, and is run once."""
+    _compile_as_installed()
     costs = []
 
     def run() -> None:
@@ -52,6 +55,14 @@ def measured(command: Sequence[object], *, self_timed: bool = False, **options: 
 
     run() if self_timed else best_s(run)
     return min(costs)
+
+
+@cache
+def _compile_as_installed() -> None:
+    """pip compiles a package as it installs it. A checkout may lack that bytecode."""
+    for pattern in ("dalas", "*/dalas_*"):
+        for package in Path(__file__).parents[1].glob(pattern):
+            compileall.compile_dir(package, quiet=1)
 
 
 def row(heading: str, cells: Iterable[str]) -> None:
