@@ -24,6 +24,7 @@ from dalas_coordinator.voice import Voice
 from dalas_dsp.arrays import Floats
 from dalas_dsp.fourier import fast_size, rfft
 from dalas_dsp.onsets import FRAME_S
+from dalas_dsp.presence import presence
 from dalas_dsp.signals import spans as even_spans
 from dalas_protocol.clock import RATE_HZ
 from dalas_protocol.messages.estimator import PsiCode, Section
@@ -41,7 +42,6 @@ from dalas_protocol.messages.voices import (
     Separate,
     Span,
     Unprocessed,
-    presence,
 )
 
 _TURN_REACH_S = 0.5  # Turns that come this close to a passage bear on it.

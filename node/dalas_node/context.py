@@ -6,7 +6,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
+
 from dalas_dsp.arrays import Floats
+from dalas_dsp.retiming import Retimed
 from dalas_dsp.signals import Signal
 from dalas_node.recorder import Recorder, Recording
 from dalas_protocol.clock import RATE_HZ, Clock
@@ -69,6 +72,11 @@ class Context:
     def release(self) -> None:
         """Free the epoch's objects now. They may refer back to this one, and so outlive it."""
         self._states.clear()
+
+    def first_microphone(self) -> Signal:
+        """On the network's clock."""
+        first = self.signal.mixed(np.eye(self.signal.channels)[:1])
+        return Retimed(first, self.clock.to_local, self.clock.recorded)
 
     def local_span(self) -> tuple[int, int]:
         """The round's span as samples of `signal`, within its length."""

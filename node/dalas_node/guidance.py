@@ -8,13 +8,14 @@ import numpy as np
 
 from dalas_dsp.arrays import Floats
 from dalas_dsp.onsets import FRAME_S
+from dalas_dsp.presence import presence
 from dalas_dsp.spectral import smoothed
 from dalas_node.context import Context
 from dalas_node.listener import SectionListener
 from dalas_node.separation.spectra import FREQUENCIES_HZ, Timeline
 from dalas_node.separation.talkers import Talkers
 from dalas_protocol.messages.estimator import TDOA_STEP_M, PsiCode
-from dalas_protocol.messages.voices import Guide, Separate, presence
+from dalas_protocol.messages.voices import Guide, Separate
 
 _TURN_FADE_S = 0.3  # About how wrong the ends of a turn are.
 _OUT_OF_TURN = 0.03  # Turns can be wrong: outside them a source starts weak, not absent.

@@ -14,10 +14,11 @@ from msgspec import Meta, Struct
 
 from dalas_dsp.arrays import Numbers
 from dalas_protocol.messages import (  # noqa: F401  (importing them fills KINDS)
+    bridges,
     clocks,
     estimator,
     membership,
-    ring,
+    paper,
     voices,
 )
 from dalas_protocol.messages.base import KINDS, Count, Message, ProtocolError

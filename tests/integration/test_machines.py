@@ -19,7 +19,7 @@ from dalas_protocol.in_process import InProcessTransport, Medium
 from dalas_protocol.link import Link
 from dalas_protocol.messages.base import Peer
 from dalas_protocol.messages.estimator import Weights
-from dalas_protocol.messages.ring import Converged
+from dalas_protocol.messages.paper import Converged
 from dalas_protocol.messages.voices import Arrival, Lend, Passage
 from dalas_protocol.traffic import Meter
 from tests.support.rounds import assert_same, opening, scene, small_scene

@@ -16,7 +16,7 @@ from dalas_node.context import HANDLERS
 from dalas_node.handlers.estimator import attend
 from dalas_protocol.messages.base import ProtocolError
 from dalas_protocol.messages.estimator import Attend
-from dalas_protocol.messages.ring import Converged
+from dalas_protocol.messages.paper import Converged
 from tests.support.deployment import deploy
 from tests.support.rounds import assert_same, command, dropped, scene, small_scene
 

@@ -6,7 +6,7 @@ from dalas_node.em import Mixture, band_bins, phase_histogram, prp_angles
 from dalas_node.incremental import Share
 from dalas_node.prps import analysis_stft
 from dalas_protocol.geometry import Grid, tdoa_s
-from dalas_protocol.messages.ring import pack_psi, unpack_psi
+from dalas_protocol.messages.paper import pack_psi, unpack_psi
 from tests.support import literal
 from tests.support.rounds import scene
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
 from dalas_protocol.codec import VERSION, Frame, decode, decode_frame, encode, encode_frame
-from dalas_protocol.messages.base import KINDS, ProtocolError
-from dalas_protocol.messages.ring import Partial, Psi
+from dalas_protocol.messages.base import KINDS, Partial, ProtocolError
+from dalas_protocol.messages.paper import Psi
 
 INTEGERS = npst.arrays(
     st.sampled_from(["u1", "i1", "<u2", ">i2", "<i4", ">i8"]),

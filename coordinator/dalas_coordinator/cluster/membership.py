@@ -4,31 +4,26 @@ from __future__ import annotations
 
 import itertools
 import secrets
-import statistics
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
-from msgspec.structs import replace
-
-from dalas_coordinator.cluster.eligibility import require_two_microphones, without_loners
+from dalas_coordinator.cluster.eligibility import (
+    judged,
+    require_consent,
+    require_enough,
+    require_two_microphones,
+)
 from dalas_coordinator.cluster.exchange import Exchange, NodesLost
 from dalas_coordinator.cluster.plan import Plan
 from dalas_coordinator.cluster.session import Session
 from dalas_coordinator.results import NodeReport, Outcome
-from dalas_dsp.errors import RunError
 from dalas_protocol.clock import RATE_HZ
 from dalas_protocol.link import Link
 from dalas_protocol.messages.base import Peer
 from dalas_protocol.messages.membership import Open, Status, Tallied, Tally
-from dalas_protocol.sharing import NEEDED_BY_SEPARATION, SHARED_SOUND, SHARES, exceeds
 from dalas_protocol.traffic import COORDINATOR, Meter, Traffic
 from dalas_protocol.transport import Transport
 
-MIN_NODES = 2  # One pair gives only a bearing, which is no answer for a larger network.
-_NOISY_DB = 12.0
-_GATINGS = 3  # Fewer silences are a mute button, or packets that were lost.
-_GATED_SHARE = 0.02  # Even a gate in a lively meeting is shut for more of the time than this,
-_HISSING_SHARE = 0.002  # and a microphone that hears a room's noise is silent for less than this.
 _RAW_BYTES_PER_S = 2 * RATE_HZ  # For each microphone.
 
 T = TypeVar("T")
@@ -93,7 +88,7 @@ class _Roster:
         nodes = [node for node in self._plan.network.nodes if node.id in exchange.peers]
         statuses, lost = exchange.poll_all({n.id: Open(n.shape_m, speed) for n in nodes}, Status)
         self._dropped |= lost
-        return without_loners(self._plan.network, _compared(statuses))
+        return judged(self._plan.network, statuses)
 
     def assemble(self, exchange: Exchange) -> Session:
         statuses = self.open(exchange)
@@ -102,18 +97,13 @@ class _Roster:
         }
         self._dropped |= unfit
         exchange.release(unfit)
-        count, total = len(exchange.peers), len(self._plan.network.nodes)
-        if len(statuses) == total:
+        if len(statuses) == len(self._plan.network.nodes):
             require_two_microphones(statuses)
-        an_array = any(len(statuses[i].mics) > 1 for i in exchange.peers)
-        enough = 1 if an_array and not self._plan.network.measured else MIN_NODES
-        if count < (needed := min(enough, total)):
-            raise RunError(
-                f"{count} of {total} nodes are left, and a round needs {needed}: {self._why()}"
-            )
-        _require_consent(self._plan, {i: statuses[i] for i in exchange.peers})
+        fit = {i: statuses[i] for i in exchange.peers}
+        require_enough(self._plan.network, fit, self._dropped)
+        require_consent(self._plan, fit)
         exchange.patience_s += max(status.duration_s for status in statuses.values())
-        return Session(self._plan, exchange, {i: statuses[i] for i in exchange.peers})
+        return Session(self._plan, exchange, fit)
 
     def drop(self, lost: NodesLost) -> None:
         """A node that cannot reach two others in a row is itself the one at fault."""
@@ -165,55 +155,3 @@ class _Roster:
             )
 
         return tuple(report(node.id) for node in self._plan.network.nodes)
-
-    def _why(self) -> str:
-        by_reason: dict[str, list[str]] = {}
-        for node_id, reason in sorted(self._dropped.items()):
-            by_reason.setdefault(reason, []).append(node_id)
-        return "; ".join(f"{', '.join(ids)}: {reason}" for reason, ids in by_reason.items())
-
-
-def _require_consent(plan: Plan, statuses: Mapping[str, Status]) -> None:
-    """Nodes refuse by themselves. Asking first spares a round that would fail at its end."""
-    refusing = {i: s.share for i, s in statuses.items() if exceeds(plan.share, s.share)}
-    if refusing:
-        least = min(refusing.values(), key=SHARES.index)
-        possible = next(name for name, share in NEEDED_BY_SEPARATION.items() if share == least)
-        nodes = ", ".join(f"node {i!r} (--share {share})" for i, share in refusing.items())
-        raise RunError(
-            f"separation = {plan.settings.separation} needs {SHARED_SOUND[plan.share]}, which "
-            f"are refused by {nodes}; use separation = {possible}, or have each owner start "
-            f"`dalas node` with --share {plan.share}"
-        )
-
-
-def _compared(statuses: Mapping[str, Status]) -> dict[str, Status]:
-    """Adds what shows only when the nodes' reports lie side by side."""
-    if all(status.silent for status in statuses.values()):  # Then nobody spoke: that is an answer.
-        return {i: replace(status, condition="degraded") for i, status in statuses.items()}
-    typical_db = statistics.median(status.dynamic_db for status in statuses.values())
-    shares = [status.silent_share for status in statuses.values() if status.condition != "dropped"]
-    hissing = 3 * sum(share < _HISSING_SHARE for share in shares) >= len(shares)  # Not a dry room.
-    owners: dict[bytes, str] = {}
-    compared = dict(statuses)
-    for node_id, status in statuses.items():
-        if status.condition == "dropped":
-            continue
-        if (owner := owners.setdefault(status.fingerprint, node_id)) != node_id:
-            reason = f"its recording is a duplicate of that of node {owner!r}"
-            compared[node_id] = replace(status, condition="dropped", reason=reason)
-        elif status.silences >= _GATINGS and status.silent_share >= _GATED_SHARE and hissing:
-            reason = (
-                f"gated: {status.silent_share:.0%} of it is digital silence, where others hear "
-                "the room; is a denoiser on?"
-            )
-            reasons = "; ".join(filter(None, [status.reason, reason]))
-            compared[node_id] = replace(status, condition="degraded", reason=reasons)
-        elif status.condition == "ok" and status.dynamic_db < min(
-            typical_db - _NOISY_DB, _NOISY_DB
-        ):
-            reason = (
-                f"noisy: sound rises {status.dynamic_db:.0f} dB here, {typical_db:.0f} elsewhere"
-            )
-            compared[node_id] = replace(status, condition="degraded", reason=reason)
-    return compared

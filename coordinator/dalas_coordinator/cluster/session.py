@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import TypeVar, get_args
+from typing import TypeVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -19,10 +19,9 @@ from dalas_dsp.arrays import Floats
 from dalas_dsp.errors import InputError
 from dalas_protocol.clock import Clock
 from dalas_protocol.geometry import ArrayGeometry, Grid
-from dalas_protocol.messages.base import Done, Message, Query
+from dalas_protocol.messages.base import Done, Message, Partial, Query
 from dalas_protocol.messages.bridges import Relay
 from dalas_protocol.messages.membership import Condition, Configure, Focus, Status
-from dalas_protocol.messages.ring import Partial
 from dalas_protocol.network import Network, NodeSpec
 
 M = TypeVar("M", bound=Message)
@@ -154,11 +153,7 @@ class Session:
         return np.asarray(total * float(query.step))
 
     def mark(self, node_id: str, condition: Condition, reason: str) -> None:
-        """Add a finding to a node's status. The worse condition stands."""
-        old = self.statuses[node_id]
-        worse = max(old.condition, condition, key=get_args(Condition).index)
-        reasons = "; ".join(filter(None, [old.reason, reason]))
-        self.statuses[node_id] = replace(old, condition=worse, reason=reasons)
+        self.statuses[node_id] = self.statuses[node_id].marked(condition, reason)
 
     @contextmanager
     def step(self, name: str) -> Iterator[None]:

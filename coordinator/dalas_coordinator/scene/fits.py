@@ -13,8 +13,7 @@ from msgspec.structs import replace
 from dalas_coordinator.cluster.exchange import NodesLost
 from dalas_coordinator.cluster.session import Session
 from dalas_dsp.arrays import Floats
-from dalas_protocol.messages.estimator import EVIDENCE_STEP, Expect, Fit, PsiCode, Weights
-from dalas_protocol.messages.ring import Stepped
+from dalas_protocol.messages.estimator import EVIDENCE_STEP, Expect, Fit, PsiCode, Stepped, Weights
 
 
 def fitted(

@@ -26,9 +26,9 @@ from dalas_protocol.messages.estimator import (
     Expect,
     Fit,
     PsiCode,
+    Stepped,
     Weights,
 )
-from dalas_protocol.messages.ring import Stepped
 
 
 @dataclass

@@ -12,8 +12,7 @@ import numpy as np
 
 from dalas_dsp.arrays import Ints, narrowest
 from dalas_node.context import TERMS, Context, Output, handles
-from dalas_protocol.messages.base import ProtocolError, Query
-from dalas_protocol.messages.ring import Partial
+from dalas_protocol.messages.base import Partial, ProtocolError, Query
 
 
 @dataclass

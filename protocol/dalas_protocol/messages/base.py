@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar
 
 from msgspec import Meta, Struct
 
+from dalas_dsp.arrays import Ints
 from dalas_dsp.errors import DalasError
 from dalas_protocol.sharing import Share
 
@@ -49,3 +50,11 @@ class Query(Message, frozen=True, kw_only=True):
 
     step: Annotated[float, Meta(gt=0)]
     lap: Count = 0
+
+
+class Partial(Message, frozen=True):
+    """The running total of sum number `lap`, over `hop` nodes."""
+
+    lap: Count
+    hop: Count
+    total: Ints

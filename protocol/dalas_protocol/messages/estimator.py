@@ -125,6 +125,13 @@ class Weights(Message, frozen=True, array_like=True):
     evidence: Ints | None
 
 
+class Stepped(Message, frozen=True):
+    """Progress: the log-likelihood of the sender's own PRPs under the ψ of step `hop`."""
+
+    hop: Count
+    log_likelihood: float
+
+
 class Expect(Query, frozen=True):
     """On a tree: asks for the E-step under this ψ, on the sources of the last `Fit`.
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
+from msgspec.structs import replace
 
 from dalas_protocol.clock import Clock
 from dalas_protocol.geometry import ArrayGeometry, Mics, Room
@@ -38,6 +39,11 @@ class Status(Message, frozen=True):
     silent_share: float = 0.0  # and their share of that time.
     mics: tuple[Count, ...] = (0, 1)  # Those in use, counted from 0 over the shape or the channels.
     gaps_m: list[list[float]] | None = None  # Between those, by the sound, if no shape was given.
+
+    def marked(self, condition: Condition, reason: str) -> Status:
+        """With a further finding. The worse condition stands."""
+        worse = max(self.condition, condition, key=get_args(Condition).index)
+        return replace(self, condition=worse, reason="; ".join(filter(None, [self.reason, reason])))
 
     def array(self, shape_m: Mics | None) -> ArrayGeometry:
         """The microphones in use, of a node that was said to have this shape."""

@@ -22,9 +22,6 @@ MAX_HELPERS = 7
 LENT_MICS = 2  # A helper lends at most this many. More from one place add little.
 TONE_HZ = (180, 350, 700, 1400, 2800, 5600)  # The middles of octaves.
 
-_PRESENCE_FRAMES = 31  # A second.
-_PRESENCE_PSI = (0.045, 0.16)  # A silent source has about 0.03, and one that is talked over 0.15.
-
 Span = tuple[int, int]  # Start and stop, in samples of network time.
 
 
@@ -70,16 +67,6 @@ class Mask(Message, frozen=True):
     asks_for: ClassVar[Share] = "voices"
     passage: Passage
     position_m: Point
-
-
-def presence(psi: Floats) -> Floats:
-    """From 0 to 1: how surely a source sounds in each frame, by its ψ (frame,) round about.
-
-    Speech that noise or others cover has few onsets. It may make no turn, but it still raises ψ.
-    """
-    window = np.hanning(_PRESENCE_FRAMES)
-    mean = np.convolve(psi, window / window.sum())[_PRESENCE_FRAMES // 2 :][: len(psi)]
-    return np.asarray(np.interp(mean, _PRESENCE_PSI, (0, 1)), np.float32)
 
 
 class Guide(Struct, frozen=True, array_like=True):

@@ -16,8 +16,9 @@ from dalas_coordinator.output.report.drawing import Circle, Drawing, Label, Line
 from dalas_coordinator.output.tables import size_text
 from dalas_coordinator.results import Result
 from dalas_coordinator.scene.pipeline import sections
+from dalas_protocol.messages.base import Partial
 from dalas_protocol.messages.estimator import Expect, Weights
-from dalas_protocol.messages.ring import ExpectCells, Partial, Psi
+from dalas_protocol.messages.paper import ExpectCells, Psi
 from dalas_protocol.traffic import Traffic
 
 _TOP_PX, _BOTTOM_PX = 26, 170

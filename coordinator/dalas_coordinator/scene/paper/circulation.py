@@ -8,13 +8,13 @@ from dalas_coordinator.cluster.exchange import NodesLost
 from dalas_coordinator.cluster.session import Session
 from dalas_dsp.arrays import Floats
 from dalas_protocol.messages.base import Done
-from dalas_protocol.messages.ring import (
+from dalas_protocol.messages.estimator import Stepped
+from dalas_protocol.messages.paper import (
     LIKELIHOOD_SCALE,
     Begin,
     Converged,
     ExpectCells,
     Prepare,
-    Stepped,
     pack_psi,
 )
 

@@ -1,4 +1,4 @@
-"""Algorithm 1 at one node: take ψ, do the partial E-step and the M-step, and pass ψ on."""
+"""The paper's method at one node: its steps of Algorithm 1, and the masks of Algorithm 2."""
 
 from __future__ import annotations
 
@@ -9,22 +9,32 @@ import numpy as np
 
 from dalas_dsp.arrays import Floats
 from dalas_node.context import Context, Output, handles, term_of
-from dalas_node.em import Hidden, Mixture
+from dalas_node.em import Hidden, Mixture, band_bins, prp_angles
 from dalas_node.incremental import Share
-from dalas_node.prps import every_bin_histogram
-from dalas_protocol.geometry import tdoa_s
+from dalas_node.masking import align_and_average, spectral_mask
+from dalas_node.prps import analysis_stft, every_bin_histogram
+from dalas_protocol.clock import RATE_HZ
+from dalas_protocol.geometry import distances_m, tdoa_s
 from dalas_protocol.messages.base import Done, ProtocolError
-from dalas_protocol.messages.ring import (
+from dalas_protocol.messages.estimator import Stepped
+from dalas_protocol.messages.paper import (
     LIKELIHOOD_SCALE,
     Begin,
     Converged,
     ExpectCells,
     Prepare,
     Psi,
-    Stepped,
     pack_psi,
     unpack_psi,
 )
+from dalas_protocol.messages.voices import (
+    Audio,
+    Extracted,
+    Mask,
+    Span,
+)
+
+_PEAK_CELLS = 2.3  # A peak of ψ is the 21 cells within this many of its top.
 
 
 @dataclass
@@ -85,3 +95,35 @@ def expectation(context: Context, query: ExpectCells) -> Floats:
         raise ProtocolError(f"expected ψ of {context.grid.size} cells")
     term, log_likelihood = context.kept(EmState).e_step(unpack_psi(query), context.ring_size)
     return np.append(term, log_likelihood * LIKELIHOOD_SCALE)
+
+
+@handles(Mask)
+def mask_passage(context: Context, message: Mask) -> Iterator[Output]:
+    position_m = np.array(message.position_m)
+    pieces = [_masked_voice(context, position_m, span) for span in message.passage.spans]
+    yield Extracted(Audio.of(np.concatenate(pieces)))
+
+
+def _masked_voice(context: Context, position_m: Floats, span: Span) -> Floats:
+    """Stage 2 of Algorithm 2. Whole samples of the travel time are taken out by reading later."""
+    state, settings = context.kept(EmState), context.settings
+    if state.hidden is None:
+        raise ProtocolError("masks need the hidden variables of Algorithm 1")
+    stft, band = analysis_stft(settings), band_bins(settings)
+    travel_s = distances_m(position_m, context.mics_m) / settings.sound_speed
+    whole = round(travel_s.mean() * RATE_HZ)
+    start = span[0] - round(context.clock.offset_s * RATE_HZ) + whole
+    length = span[1] - span[0]
+    # Frames stay on the recording's own grid, so that blocks join exactly.
+    first = (start - stft.size) // stft.hop
+    spectra = stft.frames(context.signal, first, (start + length + stft.size) // stft.hop + 1)
+    ranges_m = distances_m(context.grid.points_m, position_m[None])[:, 0]
+    # By (11) a speaker is one cell. Where the count is given it is a peak, with the cells round it.
+    reach_m = ranges_m.min() if settings.speakers == "auto" else _PEAK_CELLS * context.grid.cell_m
+    angles = prp_angles(spectra[..., band])[0]
+    posterior = state.mixture.posterior(state.hidden, angles, np.flatnonzero(ranges_m <= reach_m))
+    mask = np.zeros(spectra.shape[1:], np.float32)
+    mask[:, band] = spectral_mask(posterior, settings.mask_low, settings.mask_high)
+    mean = align_and_average(spectra, stft.frequencies_hz(RATE_HZ), travel_s - whole / RATE_HZ)
+    skipped = start - first * stft.hop
+    return stft.synthesise(mean * mask, skipped + length)[skipped:]

@@ -1,10 +1,10 @@
-"""Messages that travel round the ring, and those that start them."""
+"""Messages of the paper's Algorithm 1, in which ψ has a value for each cell of the grid."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from dalas_dsp.arrays import Floats, Ints, Numbers
+from dalas_dsp.arrays import Floats, Numbers
 from dalas_protocol.messages.base import Count, Message, Query
 
 LIKELIHOOD_SCALE = 1e-7  # A log-likelihood is this much smaller in a sum of terms of ψ.
@@ -50,22 +50,7 @@ def unpack_psi(message: Psi | ExpectCells) -> Floats:
     return message.cells
 
 
-class Stepped(Message, frozen=True):
-    """Progress: the log-likelihood of the sender's own PRPs under the ψ of step `hop`."""
-
-    hop: Count
-    log_likelihood: float
-
-
 class Converged(Message, frozen=True):
     """ψ after the last step: the ring's result."""
 
     psi: Floats
-
-
-class Partial(Message, frozen=True):
-    """The running total of sum number `lap`, over `hop` nodes."""
-
-    lap: Count
-    hop: Count
-    total: Ints
