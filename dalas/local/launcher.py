@@ -50,7 +50,7 @@ def _be_node(order: dict[str, Any]) -> NoReturn:
 def _answer(**fields: object) -> None:
     """Then let go of the pipe, so that it ends if another node dies without a word."""
     os.write(1, json.dumps(fields).encode() + b"\n")
-    os.close(1)
+    os.dup2(2, 1)  # What a plug-in prints goes to standard error.
 
 
 def _exit_with_parent() -> None:

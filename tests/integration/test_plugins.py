@@ -80,6 +80,16 @@ def test_the_examples_give_the_same_in_node_processes(tmp_path):
     assert "lap of the ring" not in (tmp_path / "out/report.html").read_text()
 
 
+def test_what_a_plugin_prints_in_a_node_process_is_shown(install, tmp_path, capfd):
+    install("chatty", {"dalas.spatial_models": {"chatty": "chatty:model"}})
+    (tmp_path / "site/chatty.py").write_text(
+        "def model(phases, _):\n    print('asked', flush=True)\n    return phases.coherence_ratios()"
+    )
+    network = small_scene().write(tmp_path / "scene")
+    assert len(dalas.run(network, processes=True, spatial_model="chatty").speakers) == 2
+    assert "asked" in capfd.readouterr().err
+
+
 def test_the_papers_preset_takes_a_separator_too():
     SEPARATORS.add("nothing", Separator(lambda excerpt, _: 0 * excerpt.channels[0], separates=True))
     result = dalas.run(small_scene().network, preset="paper", speakers=2, separator="nothing")
