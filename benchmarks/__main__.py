@@ -14,7 +14,7 @@ from dalas_dsp.threads import ONE_THREAD
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 SECTIONS = (
     "machine targets speed beamformit quality meetings stages devices device_speed paper_table"
-    " em_convergence topologies pictures words"
+    " em_convergence topologies live endurance pictures words"
 )
 
 

@@ -10,6 +10,7 @@ _EXPORTS = {
     "dalas.api.beamform": "Beam beamform",
     "dalas.api.edit": "edit load",
     "dalas.api.figures": "Figure figure",
+    "dalas.api.live": "Stream live",
     "dalas.api.rounds": "RoundOptions",
     "dalas.api.run": "check run settings",
     "dalas.api.score": "score",
@@ -17,6 +18,7 @@ _EXPORTS = {
     "dalas.api.sweep": "sweep",
     "dalas.api.track": "track",
     "dalas.api.transcribe": "transcribe",
+    "dalas_coordinator.live.events": "Frame Health Merge Note Start Stop",
     "dalas_coordinator.results": (
         "Candidate Line NodeReport Noise Outcome Result Speaker Track Tracks Unassigned"
     ),
@@ -39,6 +41,8 @@ if TYPE_CHECKING:
     from dalas.api.edit import load as load
     from dalas.api.figures import Figure as Figure
     from dalas.api.figures import figure as figure
+    from dalas.api.live import Stream as Stream
+    from dalas.api.live import live as live
     from dalas.api.rounds import RoundOptions as RoundOptions
     from dalas.api.run import check as check
     from dalas.api.run import run as run
@@ -48,6 +52,12 @@ if TYPE_CHECKING:
     from dalas.api.sweep import sweep as sweep
     from dalas.api.track import track as track
     from dalas.api.transcribe import transcribe as transcribe
+    from dalas_coordinator.live.events import Frame as Frame
+    from dalas_coordinator.live.events import Health as Health
+    from dalas_coordinator.live.events import Merge as Merge
+    from dalas_coordinator.live.events import Note as Note
+    from dalas_coordinator.live.events import Start as Start
+    from dalas_coordinator.live.events import Stop as Stop
     from dalas_coordinator.results import Candidate as Candidate
     from dalas_coordinator.results import Line as Line
     from dalas_coordinator.results import NodeReport as NodeReport

@@ -98,5 +98,5 @@ def test_every_message_and_field_is_documented():
     for kind, message in KINDS.items():
         own = " ".join(row for row in rows if row.startswith(f"| `{kind}` |"))
         fields = set(message.__struct_fields__) - {"step", "lap"}
-        assert kind == "Query" or own, kind
+        assert kind in ("Query", "StreamMessage") or own, kind
         assert not {field for field in fields if f"`{field}`" not in own}, kind

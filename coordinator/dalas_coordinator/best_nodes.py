@@ -31,7 +31,7 @@ NEAREST_M = 0.3  # A position is not known well enough for a smaller range to me
 _LENT_CHANNELS = 6  # More cost much time, and gain little.
 _SLACK_S = 0.6  # Recorders that miss no more than this of a voice count as equals.
 _HELPER_COVERAGE = 0.8  # The share of a passage that a helper must have recorded.
-_SAME_PLACE_M = 0.5  # Someone who stays this close to a place is sitting there.
+SAME_PLACE_M = 0.5  # Someone who stays this close to a place is sitting there.
 _SLOT = RATE_HZ // 2  # The node is chosen for slots of about this many samples.
 # Costs are in seconds of speech from a node e times as far away as the best.
 _SECOND_CHOICE = 0.1  # For each second, on top of that of the range.
@@ -84,7 +84,7 @@ class BestNodes:
     def settled(self, source: Source, times_s: Floats) -> Floats:
         """(moment, coordinate): a source's points, with its seat wherever it only sways."""
         points_m, seat_m = source.positions_at(times_s / FRAME_S), self._seat(source)
-        away = np.linalg.norm((points_m - seat_m)[:, :-1], axis=1, keepdims=True) > _SAME_PLACE_M
+        away = np.linalg.norm((points_m - seat_m)[:, :-1], axis=1, keepdims=True) > SAME_PLACE_M
         return np.asarray(np.where(away, points_m, seat_m))
 
     def along(self, source: Source | None, spans: Sequence[Span]) -> dict[str, list[Span]]:

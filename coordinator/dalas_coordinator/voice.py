@@ -32,16 +32,17 @@ class Voice(Signal):
         """Mix in samples from `start` on. Those that fall outside the voice are left out."""
         first, stop = max(start, 0), min(start + len(samples), self.length)
         if first < stop:
-            total = self._unscaled(first, stop)
+            total = self.unscaled(first, stop)
             total += samples[first - start : stop - start]
             self._store.seek(4 * first)
             self._store.write(total.tobytes())
             self.peak = max(self.peak, float(np.abs(total).max()))
 
     def stored(self, start: int, stop: int) -> Floats:
-        return self._unscaled(start, stop)[None] / np.float32((self.peak or 1) / _PEAK)
+        return self.unscaled(start, stop)[None] / np.float32((self.peak or 1) / _PEAK)
 
-    def _unscaled(self, start: int, stop: int) -> Floats:
+    def unscaled(self, start: int, stop: int) -> Floats:
+        """(sample,), at the level at which it was added."""
         samples = np.zeros(stop - start, np.float32)
         with self._lock:
             self._store.seek(4 * start)

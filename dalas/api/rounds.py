@@ -23,6 +23,8 @@ from dalas_coordinator.results import Outcome
 from dalas_dsp.errors import InputError
 from dalas_dsp.folders import StrPath
 from dalas_dsp.signals import ArraySignal
+from dalas_node.live.keeping import check_keeping
+from dalas_node.recorder import check_audio
 from dalas_node.separators import SEPARATORS, separator_of
 from dalas_node.spatial_models import SPATIAL_MODELS
 from dalas_protocol.in_process import Medium
@@ -101,6 +103,9 @@ def perform(
     plan = with_given(plan, positions, turns)
 
     def computed() -> R:
+        for node in plan.network.nodes:
+            if node.device and not (node.address and options.get("keys")):
+                check_audio(node)  # Refuses it. A node elsewhere may have kept a recording.
         with connect(plan, options, plan.local_share) as (reached, transport):
             return work(reached, transport)
 
@@ -108,7 +113,7 @@ def perform(
         return computed()
     with_report = options.get("report", True)
     report = reporter(with_report, options.get("truth"))
-    inputs = _input_files(source, plan.network, turns)
+    inputs = input_files(source, plan.network, turns)
     with result_folder(Path(out), options.get("force", False), with_report, inputs) as folder:
         result = computed()
         write(result, folder)
@@ -116,7 +121,9 @@ def perform(
     return result
 
 
-def _input_files(source: Source | None, network: Network, turns: GivenTurns | None) -> list[Path]:
+def input_files(
+    source: Source | None, network: Network, turns: GivenTurns | None = None
+) -> list[Path]:
     """An earlier result's calibrated.toml, voices or RTTM may be what this round reads."""
     named = [*(source if isinstance(source, list | tuple) else [source]), turns]
     recordings = [node.audio for node in network.nodes if isinstance(node.audio, tuple)]
@@ -152,22 +159,26 @@ def chosen_settings(network: Network, options: RoundOptions) -> dict[str, Any]:
 
 
 @contextmanager
-def connect(plan: Plan, options: RoundOptions, share: Share) -> Iterator[tuple[Plan, Transport]]:
+def connect(
+    plan: Plan, options: RoundOptions, share: Share, keep: Path | None = None
+) -> Iterator[tuple[Plan, Transport]]:
     """The plan, with the addresses at which its nodes now listen, and the way to reach them.
 
-    `share` is for the nodes that are started here.
+    `share` is for the nodes that are started here, and they `keep` a stream's sound in that folder.
     """
     keys, processes, radio = options.get("keys"), options.get("processes"), options.get("radio")
     TOPOLOGIES.require(plan.settings.topology)
     if not keys or not all(node.address for node in plan.network.nodes):
         share = _with_plugins(plan.settings, share)
+    if keep is not None:
+        check_keeping([node for node in plan.network.nodes if not node.address], keep)
     if not keys and not processes:
         medium = Medium() if radio is None else RadioMedium(as_radio(radio), plan.network)
         connection = in_this_process(plan.network, medium, share)
     elif radio is None:
         _refuse_audio_for_running_nodes(plan.network, options)
         started = processes if isinstance(processes, NodeProcesses) else None
-        connection = over_zeromq(plan.network, Path(keys) if keys else None, share, started)
+        connection = over_zeromq(plan.network, Path(keys) if keys else None, share, started, keep)
     else:
         raise InputError("simulated links run in one process; leave out the keys and processes")
     with connection as (reached, transport):

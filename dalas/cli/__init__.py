@@ -20,6 +20,7 @@ _MODULES = {
     "demo": "demo",
     "run": "run",
     "track": "track",
+    "live": "live",
     "edit": "edit",
     "transcribe": "edit",
     "check": "run",

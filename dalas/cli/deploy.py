@@ -38,6 +38,7 @@ def keys(network: Path, out: Path) -> None:
     help="The most that leaves this node: no sound, separated voices, or also its microphones' "
     "signals, to other nodes. [default: what `separation` in NETWORK needs]",
 )
+@shared.keep_option
 def node(
     network: Path,
     node_id: str,
@@ -45,8 +46,10 @@ def node(
     bind: str | None,
     audio_dir: Path | None,
     share: Share | None,
+    keep: Path | None,
 ) -> None:
     """Serve one node until interrupted. It logs what it sends, and to whom."""
+    from dalas_node.live.keeping import check_keeping
     from dalas_node.live.sound_card import check_card
     from dalas_node.recorder import check_audio
     from dalas_node.server import listening_address, serve
@@ -62,10 +65,12 @@ def node(
     logging.getLogger("dalas.node").setLevel(logging.INFO)
     address = listening_address(spec, bind)
     (check_card if spec.device else check_audio)(spec)
+    if keep:
+        check_keeping([spec], keep)
     with contextlib.closing(ZeroMqTransport(load_keyring(keys, spec.id))) as transport:
         greeting = f"Node {spec.id} listens at {transport.bind(address)}, with --share {share}."
         with contextlib.suppress(KeyboardInterrupt):
-            serve(spec, transport, share, lambda: click.echo(greeting))
+            serve(spec, transport, share, lambda: click.echo(greeting), keep)
 
 
 @click.command()
@@ -73,8 +78,9 @@ def node(
 @shared.settings_options
 @shared.separation_option
 @shared.reach_options
-def console(inputs: tuple[Path, ...], **given: Any) -> int:
-    """Start rounds and look at their results. Also reads commands from a pipe."""
+@shared.keep_option
+def console(inputs: tuple[Path, ...], keep: Path | None, **given: Any) -> int:
+    """Start rounds and streams, and look at their results. Also reads commands from a pipe."""
     with shared.api_options(given, show_progress=False) as options:
         from dalas.api.rounds import chosen_settings, connect, make_plan
         from dalas_coordinator.output.console.commands import Console
@@ -82,11 +88,12 @@ def console(inputs: tuple[Path, ...], **given: Any) -> int:
 
         plan = make_plan(inputs, options)
         # Nodes that are started here are the user's own, and `set` may ask for any separation.
-        with connect(plan, options, "audio") as (reached, transport):
+        with connect(plan, options, "audio", keep) as (reached, transport):
             chosen = chosen_settings(plan.network, options)
             commands = Console(reached, chosen, transport, shared.screen())
             history = Path(click.get_app_dir("dalas")) / "history"
-            return converse(commands, history, shared.complain)
+            with contextlib.closing(commands):
+                return converse(commands, history, shared.complain)
 
 
 @click.command()

@@ -44,12 +44,16 @@ separation_option = click.option(
     help="Extract voices at the best node alone [default for measured arrays, and between "
     "hosts], with its neighbours' audio [default otherwise], or not.",
 )
+set_option = click.option(
+    "--set", "changes", multiple=True, metavar="KEY=VALUE", help="See `dalas settings`."
+)
+keep_option = click.option(
+    "--keep", type=Path, metavar="DIR", help="Keep what this machine's sound cards hear, in here."
+)
 settings_options = _together(
     click.option("--preset", type=click.Choice(["robust", "paper"]), help="[default: robust]"),
     click.option("--speakers", metavar="N", help="How many people speak, if known."),
-    click.option(
-        "--set", "changes", multiple=True, metavar="KEY=VALUE", help="See `dalas settings`."
-    ),
+    set_option,
 )
 reach_options = _together(
     click.option("--audio-dir", type=Path, metavar="DIR", help="Take the recordings from here."),

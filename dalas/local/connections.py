@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from dalas.local.processes import NodeProcesses
 from dalas_dsp.errors import InputError
+from dalas_node.live.sound_card import check_card
 from dalas_node.machine import NodeMachine
 from dalas_node.recorder import check_audio
 from dalas_protocol.in_process import InProcessTransport, Medium
@@ -44,18 +45,23 @@ def in_this_process(
     # The cores go to the nodes. Their matrices are too small to gain from BLAS threads.
     with threadpool_limits(1), ThreadPoolExecutor(_THREADS) as pool:
         mapper = pool.map if longest_s >= _THREADS_FROM_S else map
-        yield network, (transport := InProcessTransport(machines, medium, mapper))
+        streams = {node_id: machine.streams for node_id, machine in machines.items()}
+        yield network, (transport := InProcessTransport(machines, medium, mapper, streams))
         transport.receive(0)  # The nodes hear that the round is over, and free its memory.
 
 
 @contextmanager
 def over_zeromq(
-    network: Network, keys: Path | None, share: Share, processes: NodeProcesses | None = None
+    network: Network,
+    keys: Path | None,
+    share: Share,
+    processes: NodeProcesses | None = None,
+    keep: Path | None = None,
 ) -> Iterator[tuple[Network, Transport]]:
     """Nodes with an address are already running; the others get a process here, with `share`."""
     local = [node for node in network.nodes if not node.address]
     for node in local:
-        _checked_s(network, node)
+        check_card(node) if node.device else _checked_s(network, node)
     if keys is not None:
         keyrings = {p: load_keyring(keys, p) for p in [COORDINATOR, *(n.id for n in local)]}
     elif remote := [node.id for node in network.nodes if node.address]:
@@ -71,7 +77,7 @@ def over_zeromq(
     with ExitStack() as stack:
         if local:
             processes = processes or stack.enter_context(NodeProcesses())
-            addresses = processes.start(local, keyrings, share)
+            addresses = processes.start(local, keyrings, share, keep)
             nodes = (replace(n, address=addresses.get(n.id, n.address)) for n in network.nodes)
             network = replace(network, nodes=tuple(nodes))
         yield network, stack.enter_context(closing(ZeroMqTransport(keyrings[COORDINATOR])))

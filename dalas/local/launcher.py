@@ -39,12 +39,13 @@ def main() -> None:
 def _be_node(order: dict[str, Any]) -> NoReturn:
     paths, width = tuple(map(Path, order["audio"])), order["files_per_part"]
     audio = Parts(paths, width) if width else paths
-    spec = NodeSpec(order["id"], order["mics_m"], audio, order["channels"], shape=order["shape"])
+    known = {name: order[name] for name in ("id", "mics_m", "channels", "shape", "device")}
+    spec, keep = NodeSpec(audio=audio or None, **known), order["keep"] and Path(order["keep"])
     transport = ZeroMqTransport(Keyring(spec.id, order["secret"], order["public"]))
     address = transport.bind("tcp://127.0.0.1:*")
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     announce = partial(_answer, id=spec.id, address=address, pid=os.getpid())
-    serve(spec, transport, order["share"], announce)
+    serve(spec, transport, order["share"], announce, keep)
 
 
 def _answer(**fields: object) -> None:

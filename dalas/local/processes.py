@@ -16,6 +16,8 @@ from dalas_dsp.errors import InputError, RunError
 from dalas_dsp.threads import ONE_THREAD
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from dalas_protocol.keys import Keyring
     from dalas_protocol.network import NodeSpec
     from dalas_protocol.sharing import Share
@@ -32,10 +34,15 @@ class NodeProcesses:
         self._launchers = [_spawn()]
 
     def start(
-        self, nodes: Sequence[NodeSpec], keyrings: Mapping[str, Keyring], share: Share
+        self,
+        nodes: Sequence[NodeSpec],
+        keyrings: Mapping[str, Keyring],
+        share: Share,
+        keep: Path | None = None,
     ) -> dict[str, str]:
         """Return each node's address, once all are listening."""
-        orders = [_order(node, keyrings[node.id]) | {"share": share} for node in nodes]
+        policy = {"share": share, "keep": keep and str(keep)}
+        orders = [_order(node, keyrings[node.id]) | policy for node in nodes]
         batches = [orders] if _FORKS else [[order] for order in orders]
         self._launchers += [_spawn() for _ in batches[1:]]
         addresses = {}
@@ -93,13 +100,14 @@ def _kill(launcher: subprocess.Popen[bytes]) -> None:
 
 
 def _order(node: NodeSpec, keyring: Keyring) -> dict[str, object]:
-    if not isinstance(node.audio, tuple):
+    if not isinstance(node.audio, tuple | None):
         raise InputError(f"node {node.id!r}: a process of its own needs audio in a file")
     return {
         "id": node.id,
         "mics_m": node.mics_m,
         "shape": node.shape,
-        "audio": [str(path) for path in node.audio],
+        "audio": [str(path) for path in node.audio or ()],
+        "device": node.device,
         "files_per_part": getattr(node.audio, "width", None),
         "channels": node.channels,
         "secret": keyring.secret,

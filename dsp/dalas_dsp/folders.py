@@ -10,7 +10,7 @@ import json
 import os
 import secrets
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -60,6 +60,18 @@ def new_folder(
             return
         for (name, each, new), old in zip(parts, earlier, strict=True):
             _replace(staged / name, target / name, each, new, old)
+
+
+@contextmanager
+def changing(folder: Path, kind: Kind, names: Callable[[], Iterable[str]]) -> Iterator[None]:
+    """For an output that is written in place. `names` are its files when the block ends.
+
+    Until then it has no record, and so after a kill its files are known by their form.
+    """
+    (folder / _record_name(kind)).unlink(missing_ok=True)
+    yield
+    with scratch_folder(folder) as staged:
+        _write_record(staged, folder, kind, {_entry(folder, name) for name in names()})
 
 
 def require_replaceable(folder: Path, kind: Kind, inputs: Sequence[Path] = ()) -> None:

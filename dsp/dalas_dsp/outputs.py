@@ -57,7 +57,7 @@ def _result(folder: Path) -> Iterator[str]:
             voices = (speaker["audio"] for speaker in content.get("speakers", ()))
             forms = {glob.escape(Path(voice).name): _VOICE for voice in voices if voice} | {
                 "speakers.rttm": _RTTM,
-                "arrays.npz": rb"PK.{28}x_m\.npy",
+                "arrays.npz": rb"PK.{28}(x_m|path_s\d+|log_likelihood)\.npy",
                 "report.html": "<!doctype html>.{0,400} · dalas</title>".encode(),
             }
             yield from in_form(folder, forms)

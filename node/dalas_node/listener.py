@@ -130,11 +130,14 @@ class Listener:
         share = self.psi / (self.psi.sum(axis=0) + 1e-6)
         return np.asarray(np.minimum(self.psi / _FULL_WEIGHT, 1) * share, np.float32)
 
-    def residual_curves(self) -> list[Floats]:
-        return [mixture.residual_gcc_phat(BLOCK_FRAMES) for mixture in self.mixtures]
+    def residual_curves(self, block_frames: int = BLOCK_FRAMES) -> list[Floats]:
+        return [mixture.residual_gcc_phat(block_frames) for mixture in self.mixtures]
 
-    def own_curves(self, ids: Sequence[int]) -> list[Floats]:
-        """For each baseline, (knot, coarse lag) of these sources, from each knot's own frames."""
+    def own_curves(self, ids: Sequence[int], *, pooled: bool = False) -> list[Floats]:
+        """For each baseline, (knot, coarse lag) of these sources, from each knot's own frames.
+
+        If `pooled`, each source has only one curve, which is that of its mean TDOAs.
+        """
         rows = {source.id: row for row, source in enumerate(self.sources)}
         if not ids or not rows.keys() >= set(ids) or len(set(ids)) < len(ids):
             raise ProtocolError("can only correlate sources of the last fit, each once")
@@ -143,11 +146,12 @@ class Listener:
         asked, first = [rows[each] for each in ids], 0
         gates, pieces = np.zeros_like(self.psi), np.zeros(self.psi.shape, np.intp)
         gates[asked], frames = self.gates[asked], np.arange(gates.shape[1])
-        for row in asked:
-            knots = np.array(self.sources[row].knots)
+        tables = [np.array([self.sources[row].knots, *self.sources[row].tdoas]) for row in asked]
+        tables = [table.mean(axis=1, keepdims=True) if pooled else table for table in tables]
+        for row, (knots, *_) in zip(asked, tables, strict=True):
             pieces[row] = first + (knots[1:] + knots[:-1]).searchsorted(2 * frames)
             first += len(knots)
-        tdoas = np.hstack([self.sources[row].tdoas for row in asked]).astype(np.float32)
+        tdoas = np.hstack(tables)[1:].astype(np.float32)
         return [
             mixture.own_gcc_phat(gates, pieces, own * np.float32(TDOA_STEP_M))
             for mixture, own in zip(self.mixtures, tdoas, strict=True)

@@ -12,6 +12,7 @@ import logging
 import os
 from collections import deque
 from dataclasses import dataclass
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -20,6 +21,7 @@ from dalas_dsp.arrays import reuse_freed_memory
 from dalas_dsp.errors import DalasError, InputError
 from dalas_node.context import FROM_NODES, HANDLERS, Context, Output
 from dalas_node.disclosure import log_sent, log_totals, refusal_to_answer, refusal_to_send
+from dalas_node.live.machine import StreamMachine
 from dalas_node.recorder import Recorder
 from dalas_protocol.codec import Frame, decode_frame
 from dalas_protocol.link import CLOSE, Datagram, Link
@@ -54,12 +56,19 @@ class _Visit:
 
 
 class NodeMachine:
-    """`share` is the most that it lets out. With DALAS_STRICT=1, `work` raises a handler's bug."""
+    """`share` is the most that it lets out. With DALAS_STRICT=1, `work` raises a handler's bug.
 
-    def __init__(self, spec: NodeSpec, resend_s: float, share: Share = "voices") -> None:
+    This machine serves rounds. Its twin, `streams`, is given a stream's frames, and keeps the sound
+    of a sound card in the folder `keep`.
+    """
+
+    def __init__(
+        self, spec: NodeSpec, resend_s: float, share: Share = "voices", keep: Path | None = None
+    ) -> None:
         reuse_freed_memory()
         self._share, self._strict = share, os.environ.get(STRICT_VARIABLE) == "1"
-        self._id, self._recorder, self._resend_s = spec.id, Recorder(spec), resend_s
+        self._id, self._recorder, self._resend_s = spec.id, Recorder(spec, keep), resend_s
+        self.streams = StreamMachine(spec, self._recorder, share)
         self._visits: dict[bytes, _Visit] = {}
         self._ended: dict[bytes, int] = {}  # The last epoch of each round that is over.
         self._last_cause = ""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -13,10 +13,14 @@ from dalas_dsp.audio_files import FileSignal, Tell, warn
 from dalas_dsp.errors import InputError
 from dalas_dsp.signals import Chain, Signal, Stack, check_extent, check_picked
 from dalas_node.health import examine
+from dalas_node.live.keeping import as_kept
 from dalas_protocol.boards import BOARDS, MAX_MICS
 from dalas_protocol.geometry import Mics
 from dalas_protocol.messages.membership import Status
 from dalas_protocol.network import NodeSpec, Parts
+
+if TYPE_CHECKING:
+    from dalas_node.live.stream import Stream
 
 MIN_RATE_HZ = 4000
 MIN_DURATION_S = 0.1
@@ -142,16 +146,22 @@ class Recording:
 
 
 class Recorder:
-    """Reads only the audio that it was started with, and reads it anew when the files change."""
+    """Reads only the audio that it was started with, and reads it anew when the files change.
 
-    def __init__(self, spec: NodeSpec) -> None:
-        self._spec = spec
+    That of a node with a sound card is the last stream that it kept, in the folder `keep`.
+    """
+
+    recent: Callable[[tuple[float, float]], tuple[Recording, Stream]]  # Set by the stream machine.
+
+    def __init__(self, spec: NodeSpec, keep: Path | None = None) -> None:
+        self._spec, self.keep = spec, keep
         self._current: tuple[Hashable, Recording] | None = None
 
     def recording(self, shape_m: Mics | None, sound_speed: float) -> Recording:
-        key = source_stamp(self._spec), shape_m, sound_speed
+        spec = (self._spec.device and as_kept(self._spec, self.keep)) or self._spec
+        key = source_stamp(spec), shape_m, sound_speed
         if self._current is None or self._current[0] != key:
             notes: list[str] = []
-            raw, numbers = _opened(self._spec, notes.append, math.inf)
+            raw, numbers = _opened(spec, notes.append, math.inf)
             self._current = key, Recording(*examine(raw, shape_m, sound_speed, notes, numbers))
         return self._current[1]

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from collections import deque
 from collections.abc import Callable
+from pathlib import Path
 from typing import NoReturn
 
 from dalas_dsp.errors import InputError
 from dalas_node.machine import NodeMachine
+from dalas_protocol.link import Datagram
 from dalas_protocol.network import NodeSpec, split_address
 from dalas_protocol.sharing import Share
 from dalas_protocol.transport import TICK_S
@@ -35,14 +38,20 @@ def listening_address(spec: NodeSpec, bind: str | None) -> str:
 
 
 def serve(
-    spec: NodeSpec, transport: ZeroMqTransport, share: Share, announce: Callable[[], None]
+    spec: NodeSpec,
+    transport: ZeroMqTransport,
+    share: Share,
+    announce: Callable[[], None],
+    keep: Path | None = None,
 ) -> NoReturn:
     """The transport must be bound. `announce` is called once the node is ready.
 
     From then on, an error fails the rounds at hand, and the node serves on.
     """
-    machine, pending = NodeMachine(spec, transport.resend_s, share), threading.Event()
+    machine, pending = NodeMachine(spec, transport.resend_s, share, keep), threading.Event()
     errors: deque[Exception] = deque()  # From either thread. Only this one may tell the machine.
+    streams = machine.streams
+    streams.timer = transport.now_s
 
     def compute() -> None:
         while pending.wait():
@@ -55,19 +64,27 @@ def serve(
 
     threading.Thread(target=compute, name="compute", daemon=True).start()
     announce()
-    while True:
+    with contextlib.closing(streams):
+        while True:
+            try:
+                wait_s = 4 * TICK_S if machine.rounds else _IDLE_S
+                for sender, data in transport.receive(streams.wait_s(transport.now_s(), wait_s)):
+                    if not streams.receive(sender, data, transport.now_s()):
+                        machine.receive(sender, data, transport.now_s())
+                while errors:
+                    machine.fail(errors.popleft())
+                for each in (machine, streams):
+                    _send(transport, each.poll(transport.now_s()), errors)
+                transport.check_listening()
+            except Exception as error:
+                machine.fail(error)
+            if machine.has_work:
+                pending.set()
+
+
+def _send(transport: ZeroMqTransport, outbox: list[Datagram], errors: deque[Exception]) -> None:
+    for peer, data in outbox:
         try:
-            for sender, data in transport.receive(4 * TICK_S if machine.rounds else _IDLE_S):
-                machine.receive(sender, data, transport.now_s())
-            while errors:
-                machine.fail(errors.popleft())
-            for peer, data in machine.poll(transport.now_s()):
-                try:
-                    transport.send(peer, data)
-                except Exception as error:  # The frames for the coordinator must still go.
-                    errors.append(error)
-            transport.check_listening()
-        except Exception as error:
-            machine.fail(error)
-        if machine.has_work:
-            pending.set()
+            transport.send(peer, data)
+        except Exception as error:  # The frames for the coordinator must still go.
+            errors.append(error)

@@ -17,6 +17,7 @@ from dalas_protocol.messages import (  # noqa: F401  (importing them fills KINDS
     bridges,
     clocks,
     estimator,
+    live,
     membership,
     paper,
     voices,

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import heapq
 import itertools
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
 from typing import Protocol
 
 from dalas_protocol.link import Datagram
@@ -16,7 +18,7 @@ from dalas_protocol.transport import TICK_S
 class Station(Protocol):
     """A node's state machine, as a network sees it."""
 
-    def receive(self, sender: str, data: bytes, now_s: float) -> None: ...
+    def receive(self, sender: str, data: bytes, now_s: float) -> object: ...
 
     @property
     def has_work(self) -> bool: ...
@@ -43,11 +45,20 @@ Mapper = Callable[[Callable[[Station], None], list[Station]], Iterable[None]]
 
 
 class InProcessTransport:
-    """Nodes run inside `receive`, and take no virtual time. `mapper` may run them in threads."""
+    """Nodes run inside `receive`, and take no virtual time. `mapper` may run them in threads.
 
-    def __init__(self, nodes: Mapping[str, Station], medium: Medium, mapper: Mapper = map) -> None:
+    `streams` are the same nodes' machines for streams.
+    """
+
+    def __init__(
+        self,
+        nodes: Mapping[str, Station],
+        medium: Medium,
+        mapper: Mapper = map,
+        streams: Mapping[str, Station] | None = None,
+    ) -> None:
         self.resend_s = medium.resend_s
-        self._nodes, self._medium, self._mapper = nodes, medium, mapper
+        self._nodes, self._medium, self._mapper, self._streams = nodes, medium, mapper, streams
         self._now_s = 0.0
         self._next_tick_s = TICK_S
         self._order = itertools.count()
@@ -67,6 +78,10 @@ class InProcessTransport:
             arrived = self._step()
             if arrived or self._now_s >= deadline_s:
                 return arrived
+
+    def for_stream(self) -> nullcontext[InProcessTransport]:
+        """It has a clock of its own, and so its own copy of the medium."""
+        return nullcontext(InProcessTransport(self._streams or {}, copy.deepcopy(self._medium)))
 
     def _step(self) -> list[tuple[str, bytes]]:
         """Deliver what is due, and let the nodes concerned work and answer."""

@@ -7,11 +7,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
+from dalas_protocol.clock import RATE_HZ
 from dalas_protocol.messages.base import KINDS
 
 COORDINATOR = ""  # No node can have this id.
+RAW_BYTES_PER_S = 2 * RATE_HZ  # For each microphone.
 
 Category = Literal["ring", "control", "audio"]
 
@@ -61,6 +63,15 @@ class Traffic:
         """Both ends count a link. The larger count stands, so a dead sender's bytes are kept."""
         largest = {(f.sender, f.receiver, f.kind): f for f in sorted(flows, key=_rank)}
         return cls(tuple(flow for _, flow in sorted(largest.items())), raw_audio_bytes)
+
+    def __add__(self, other: Traffic) -> Traffic:
+        """Of two rounds together."""
+        sums: dict[tuple[str, str, str], list[int]] = {}
+        for flow in self.flows + other.flows:
+            link, counts = (flow.sender, flow.receiver, flow.kind), structs.astuple(flow)[3:]
+            sums[link] = [a + b for a, b in zip(sums.get(link, (0, 0, 0)), counts, strict=True)]
+        flows = tuple(Flow(*link, *counts) for link, counts in sorted(sums.items()))
+        return Traffic(flows, self.raw_audio_bytes + other.raw_audio_bytes)
 
     def total(self, category: Category) -> int:
         return sum(flow.bytes for flow in self.flows if flow.category == category)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
 from typing import Protocol
 
 from dalas_protocol.messages.base import Peer
@@ -22,6 +23,9 @@ class Transport(Protocol):
 
     def receive(self, timeout_s: float) -> list[tuple[str, bytes]]:
         """(sender, frame) for what has arrived, after waiting up to `timeout_s` for something."""
+
+    def for_stream(self) -> AbstractContextManager[Transport]:
+        """A second way to the same nodes, so that a stream and its rounds have a thread each."""
 
 
 def is_coordinator(sender: str) -> bool:

@@ -163,6 +163,9 @@ class ZeroMqTransport:
             self._intake.close_overfull()
         return arrived
 
+    def for_stream(self) -> contextlib.closing[ZeroMqTransport]:
+        return contextlib.closing(ZeroMqTransport(self._keyring))
+
     def check_listening(self) -> None:
         """Raise the shortage, if any, that has lately kept a peer from connecting."""
         if self._intake:

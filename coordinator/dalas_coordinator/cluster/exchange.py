@@ -37,7 +37,7 @@ class Exchange:
         self, transport: Transport, link: Link, peers: Iterable[Peer], met: set[str]
     ) -> None:
         self.peers = {peer.id: peer for peer in peers}
-        self.patience_s = PATIENCE_S
+        self.patience_s, self.silence_s = PATIENCE_S, SILENCE_S
         self._transport, self._link, self._met = transport, link, met
         self._inbox: deque[tuple[str, Message]] = deque()
         now_s = transport.now_s()
@@ -128,8 +128,8 @@ class Exchange:
                 link.ping(peer, now_s)
         link.resend(now_s)
         self._flush()
-        if not self._inbox and self._silent(now_s, SILENCE_S):
-            limit_s = max(SILENCE_S, _CONGESTION * link.usual_wait_s())
+        if not self._inbox and self._silent(now_s, self.silence_s):
+            limit_s = max(self.silence_s, _CONGESTION * link.usual_wait_s())
             if self._silent(now_s, limit_s):
                 # Nodes that failed together were pinged at different times: take them all at once.
                 raise NodesLost(self._silent(now_s, limit_s - PING_S - TICK_S))

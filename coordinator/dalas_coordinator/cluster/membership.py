@@ -17,14 +17,11 @@ from dalas_coordinator.cluster.exchange import Exchange, NodesLost
 from dalas_coordinator.cluster.plan import Plan
 from dalas_coordinator.cluster.session import Session
 from dalas_coordinator.results import NodeReport, Outcome
-from dalas_protocol.clock import RATE_HZ
 from dalas_protocol.link import Link
 from dalas_protocol.messages.base import Peer
 from dalas_protocol.messages.membership import Open, Status, Tallied, Tally
-from dalas_protocol.traffic import COORDINATOR, Meter, Traffic
+from dalas_protocol.traffic import COORDINATOR, RAW_BYTES_PER_S, Meter, Traffic
 from dalas_protocol.transport import Transport
-
-_RAW_BYTES_PER_S = 2 * RATE_HZ  # For each microphone.
 
 T = TypeVar("T")
 
@@ -131,7 +128,7 @@ class _Roster:
             settings=session.settings,
             span_s=session.span_s,
             nodes=self.reports(session, tallies),
-            traffic=Traffic.merged(flows, round(recorded_s * _RAW_BYTES_PER_S)),
+            traffic=Traffic.merged(flows, round(recorded_s * RAW_BYTES_PER_S)),
             notes=tuple(session.notes),
             elapsed_s=elapsed_s,
             timings_s=session.timings_s,

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 import numpy as np
@@ -44,7 +44,7 @@ def write_result(result: Result, folder: Path) -> None:
     write_json(result_json(result), folder / "result.json")
     turns = {rttm_label(speaker.name or speaker.id): speaker.turns_s for speaker in result.speakers}
     write_rttm(turns, folder / "speakers.rttm", result.settings.recording_id)
-    _write_arrays(result, folder / "arrays.npz")
+    write_arrays(result, folder / "arrays.npz")
     _write_calibrated(result.calibrated, folder)
     sounds = {audio_name(speaker): speaker.voice for speaker in result.speakers}
     sounds |= {UNASSIGNED_NAME: result.unassigned.voice, UNPROCESSED_NAME: result.unprocessed}
@@ -65,13 +65,13 @@ def transcript_json(result: Result) -> dict[str, Any]:
     return {"format": FORMAT, "lines": lines_json(result)}
 
 
-def _write_arrays(result: Result, path: Path) -> None:
+def write_arrays(result: Result, file: Path | BinaryIO) -> None:
     arrays: dict[str, Any] = {}
     if grid := result.grid:
         points_m = grid.points_m.reshape(*result.psi.shape, 3).astype(np.float32)
         arrays = {"x_m": grid.axes_m[0], "y_m": grid.axes_m[1], "grid": points_m, "psi": result.psi}
     arrays |= {f"path_{s.id}": s.path for s in result.speakers if len(s.path)}
-    np.savez(path, **arrays, log_likelihood=result.log_likelihood)
+    np.savez(file, **arrays, log_likelihood=result.log_likelihood)
 
 
 def _write_calibrated(network: Network | None, folder: Path) -> None:

@@ -28,13 +28,17 @@ def rttm_label(name: str) -> str:
 
 
 def write_rttm(turns: Mapping[str, Turns], path: Path, recording_id: str = RECORDING_ID) -> None:
+    path.write_text(rttm_text(turns, recording_id), encoding="utf-8")
+
+
+def rttm_text(turns: Mapping[str, Turns], recording_id: str) -> str:
     """Who spoke when, in order of time. The keys of `turns` are labels."""
     rows = sorted((start, stop, label) for label, own in turns.items() for start, stop in own)
     lines = (
         f"SPEAKER {recording_id} 1 {start:.3f} {stop - start:.3f} <NA> <NA> {label} <NA> <NA>\n"
         for start, stop, label in rows
     )
-    path.write_text("".join(lines), encoding="utf-8")
+    return "".join(lines)
 
 
 def read_rttm(path: Path, recording_id: str | None = None) -> dict[str, Turns]:

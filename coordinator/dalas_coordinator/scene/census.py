@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
@@ -39,7 +39,9 @@ from dalas_coordinator.scene.source import Source
 from dalas_coordinator.scene.turns import turns_s, united, within
 from dalas_dsp.arrays import Floats
 from dalas_dsp.onsets import FRAME_S
+from dalas_protocol.geometry import ArrayGeometry
 from dalas_protocol.messages.estimator import Changes
+from dalas_protocol.network import Network
 from dalas_protocol.settings import MAX_SPEAKERS
 
 _WIDE_M = 0.5  # An array that is wider than this senses range too.
@@ -69,12 +71,18 @@ class Census:
 
 
 def layout_of(session: Session) -> Layout:
+    return layout_for(session.network, session.arrays, session.lenders)
+
+
+def layout_for(
+    network: Network, arrays: Mapping[str, ArrayGeometry], lenders: Mapping[str, Sequence[str]]
+) -> Layout:
     """A room's, if the layout is measured and can fix a position. One small array cannot."""
-    network, (array, *others) = session.plan.network, session.arrays.values()
+    array, *others = arrays.values()
     wide = others or array.gaps_m.max() > _WIDE_M or (len(array) == 2 and network.room)
-    if network.measured and (region := session.network.region) and wide:
-        return RoomLayout(session.arrays, region)
-    return FreeLayout(session.arrays, session.lenders)
+    if network.measured and (region := network.region) and wide:
+        return RoomLayout(arrays, region)
+    return FreeLayout(arrays, lenders)
 
 
 def take_census(session: Session, layout: Layout) -> Census:
@@ -113,7 +121,13 @@ def take_census(session: Session, layout: Layout) -> Census:
     placed = {p: locator.placed(source) for p, source in source_of.items()}
     sure = proven + [person for (person,) in seated if person.proof]
     speakers = [
-        _speaker(g, [placed[p] for p in g], fixes[g[0]], span_s, guessed=g[0] not in sure)
+        speaker_of(
+            [placed[p] for p in g],
+            fixes[g[0]],
+            span_s,
+            moves=len(g) > 1 or g[0].moves,
+            guessed=g[0] not in sure,
+        )
         for g in groups
     ]
     kept = {source for person in people for source in person.sources}
@@ -125,7 +139,9 @@ def take_census(session: Session, layout: Layout) -> Census:
         layout=pipeline.layout,
         log_likelihood=log_likelihood,
         sources=sources,
-        noises=[_noise(f"x{n}", fixes[each], source_of[each]) for n, each in enumerate(noises, 1)],
+        noises=[
+            noise_of(f"x{n}", fixes[each], source_of[each]) for n, each in enumerate(noises, 1)
+        ],
         noise_sources=[source_of[noise] for noise in noises],
         candidates=candidates,
         unassigned_s=_unassigned_s(harmonics, speakers, refused, span_s),
@@ -161,7 +177,7 @@ def _candidates(rejected: Sequence[Person], needed: float, locator: Locator) -> 
     ]
 
 
-def _noise(noise_id: str, fix: Fix, source: Source) -> Noise:
+def noise_of(noise_id: str, fix: Fix, source: Source) -> Noise:
     return Noise(noise_id, fix.position, fix.uncertainty_m, source.turns_s, fix.azimuth_deg)
 
 
@@ -213,16 +229,15 @@ def _followed(
     return source_of, np.convolve(trace, np.ones(size), "valid")
 
 
-def _speaker(
-    people: Sequence[Person],
+def speaker_of(
     sources: Sequence[Source],
     fix: Fix,
     span_s: tuple[float, float],
     *,
-    guessed: bool,
+    moves: bool,
+    guessed: bool = False,
 ) -> Speaker:
     turns = united(turn for source in sources for turn in source.turns_s)
-    moves = len(people) > 1 or people[0].moves
     if fix.position is None or fix.uncertainty_m is None:
         return Speaker(None, None, fix.ambiguous, turns, azimuth_deg=fix.azimuth_deg)
     path = path_rows(sources, turns, span_s)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from dalas_coordinator.scene.calibration.maps import Map
 from dalas_coordinator.scene.calibration.self_calibration import Survey
 from dalas_coordinator.scene.deaths import wins
 from dalas_coordinator.scene.hearing import Hearing
-from dalas_coordinator.scene.identity.people import Person
 from dalas_coordinator.scene.identity.places import Place
 from dalas_coordinator.scene.layouts.bearings import bearing_deg
 from dalas_coordinator.scene.layouts.fitting import (
@@ -29,6 +28,8 @@ from dalas_coordinator.scene.layouts.fitting import (
 )
 from dalas_coordinator.scene.layouts.layout import Layout
 from dalas_coordinator.scene.layouts.room_layout import RoomLayout, on_one_line
+from dalas_coordinator.scene.search.grid_space import GridSpace
+from dalas_coordinator.scene.search.space import SourceSpace
 from dalas_coordinator.scene.smoothing import PATH_PAUSE_S
 from dalas_coordinator.scene.source import Source
 from dalas_coordinator.scene.speech import speech_score
@@ -78,12 +79,26 @@ def layout_laxity(sources: Sequence[Source], layout: Layout) -> float:
     return USUAL_LAXITY if laxity is None else max(laxity, 1)
 
 
+class Whereabouts(Protocol):
+    """A round's `Person`, or a stream's record of one. The strongest place is first."""
+
+    @property
+    def places(self) -> Sequence[Place]: ...
+
+    @property
+    def walks(self) -> bool: ...
+
+
 class Locator:
     """Says as much of where a source is as the layout allows. This one can say nothing."""
 
     places: ClassVar[bool] = False  # Does it give positions?
 
-    def where(self, person: Person, source: Source) -> Fix:
+    def where(self, person: Whereabouts, source: Source) -> Fix:
+        return Fix()
+
+    def glance(self, point_m: Floats, tdoas_m: Floats) -> Fix:
+        """Where a source is at one moment, by its point and TDOAs (baseline,) as they stand."""
         return Fix()
 
     def placed(self, source: Source) -> Source:
@@ -99,19 +114,22 @@ class _InRoom(Locator):
 
     places = True
 
-    def where(self, person: Person, source: Source) -> Fix:
+    def where(self, person: Whereabouts, source: Source) -> Fix:
         """A sitter's main seat, by one fit to all that they said there, or a walker's median."""
         seat = fix(*self._signature(person.places[0], source), self.cells, self.laxity)
         errors_m = [each.error_at_m(seat.position) for each in self.maps if seat.position]
         uncertainty_m = math.hypot(seat.uncertainty_m or 0, max(errors_m, default=0))
-        frames = np.array(source.frames)
+        frames = np.array(source.frames if person.walks else ())
         frames = frames[within(source.turns_s, frames * FRAME_S)]
-        if not person.walks or not len(frames):
+        if not len(frames):
             return replace(seat, uncertainty_m=uncertainty_m)
         points_m = self.placed(source).positions_at(frames)
         spread_m = math.sqrt(points_m[:, :2].var(axis=0).sum())
         uncertainty_m = math.hypot(uncertainty_m, _WALK_ERROR_M, _MEDIAN_ERROR * spread_m)
         return Fix.at(np.median(points_m, axis=0), uncertainty_m, seat.ambiguous)
+
+    def glance(self, point_m: Floats, tdoas_m: Floats) -> Fix:
+        return Fix.at(point_m, _WALK_ERROR_M, ambiguous=False)
 
     def _signature(self, place: Place, source: Source) -> tuple[Floats, Floats, Floats]:
         return pooled_signature(place)
@@ -167,26 +185,39 @@ class _OnMap(_InRoom):
 class _RoundArray(Locator):
     ends_m: Floats  # (baseline, 2, 3)
 
-    def where(self, person: Person, source: Source) -> Fix:
+    def where(self, person: Whereabouts, source: Source) -> Fix:
         tdoas_m, variances_m2, _ = pooled_signature(person.places[0])
         azimuth_deg = bearing_deg(tdoas_m, variances_m2, self.ends_m)
         return Fix(ambiguous=on_one_line(self.ends_m, _LINE_M), azimuth_deg=azimuth_deg)
+
+    def glance(self, point_m: Floats, tdoas_m: Floats) -> Fix:
+        return Fix(azimuth_deg=bearing_deg(tdoas_m, 0 * tdoas_m, self.ends_m))
 
 
 def locator_of(session: Session, hearing: Hearing, survey: Survey | None) -> Locator:
     """`survey` is the map of a layout that was heard as a free one, if it could be fixed."""
     pipeline = hearing.pipeline
     if pipeline.room:
-        space, mouths = pipeline.room.space, slice(-pipeline.room.space.grid.size)
-        cells = Cells(
-            space.layout, space.points_m[mouths], space.tdoas_m[mouths], space.grid.cell_m
-        )
-        return _InRoom(cells, layout_laxity(hearing.sources, pipeline.given), hearing.maps)
-    array, *others = session.arrays.values()
-    if not others and array.mics_m is not None and np.ptp(array.mics_m[:, :2], axis=0).any():
-        return _RoundArray(array.mics_m[array.baselines])
+        laxity = layout_laxity(hearing.sources, pipeline.given)
+        return locator_for(pipeline.room.space, session.arrays, laxity, hearing.maps)
     if survey and (region := session.network.region):
         return _OnMap.of(survey, region)
+    return locator_for(pipeline.space, session.arrays)
+
+
+def locator_for(
+    space: SourceSpace,
+    arrays: Mapping[str, ArrayGeometry],
+    laxity: float = USUAL_LAXITY,
+    maps: Sequence[Map] = (),
+) -> Locator:
+    if isinstance(space, GridSpace):
+        mouths = slice(-space.grid.size)
+        points_m, tdoas_m = space.points_m[mouths], space.tdoas_m[mouths]
+        return _InRoom(Cells(space.layout, points_m, tdoas_m, space.grid.cell_m), laxity, maps)
+    array, *others = arrays.values()
+    if not others and array.mics_m is not None and np.ptp(array.mics_m[:, :2], axis=0).any():
+        return _RoundArray(array.mics_m[array.baselines])
     return Locator()
 
 

@@ -40,7 +40,7 @@ from dalas_protocol.messages.estimator import (
 
 _MARGIN_FRAMES = 16  # Onsets are judged against the sound round them.
 _TRAIT_STEP = 0.05
-_LEAST_PRESENT = 0.4  # Evidence is made up for absent nodes, down to this share of the nearness.
+LEAST_PRESENT = 0.4  # Evidence is made up for absent nodes, down to this share of the nearness.
 
 
 def hypotheses(
@@ -143,7 +143,7 @@ class Ring:
         """Over a source's own frames, from the sum of the nodes' terms (frame,) of the section."""
         own = slice(source.frames.start - self.frames.start, source.frames.stop - self.frames.start)
         near = self._layout.nearness(source.positions_m).mean(axis=0) ** 2
-        present = np.maximum(self._present[own] @ near / near.sum(), _LEAST_PRESENT)
+        present = np.maximum(self._present[own] @ near / near.sum(), LEAST_PRESENT)
         return np.asarray(total[own] / np.sqrt(present * len(self._layout)), np.float32)
 
     def _curves(self, request: Correlate, rows: int, reach: Callable[[float], int]) -> Floats:

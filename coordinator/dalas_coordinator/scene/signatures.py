@@ -59,7 +59,7 @@ def refined(
 def followed(source: Source, curves: Floats, layout: Layout) -> Source:
     """A sitter's signature, moved onto the nearest peaks at each knot at which they are clear."""
     slack_m2 = _LEAN_M**2 * (layout.jacobians(source.positions_m) ** 2).sum(axis=-1)
-    tdoas_m, _, heights = _peaks_near(
+    tdoas_m, _, heights = peaks_near(
         curves, layout.origins_m(source.tdoas_m), source.tdoas_m, slack_m2
     )
     trust = _trust(heights, source, layout)[:, None]
@@ -74,12 +74,13 @@ def heard_tdoas(
     Where there is none, the TDOA is the predicted one, with an infinite variance.
     """
     slack_m2 = _LAXITY * layout.tape_variances_m2(layout.jacobians(positions_m))
-    return _peaks_near(curves, origins_m, layout.tdoas_m(positions_m), slack_m2)
+    return peaks_near(curves, origins_m, layout.tdoas_m(positions_m), slack_m2)
 
 
-def _peaks_near(
-    curves: Floats, origins_m: Floats, predicted_m: Floats, slack_m2: Floats
+def peaks_near(
+    curves: Floats, origins_m: Floats, predicted_m: Floats, slack_m2: Floats, least: float = _HEARD
 ) -> tuple[Floats, Floats, Floats]:
+    """As `heard_tdoas`, for predicted TDOAs (row, baseline) with these variances."""
     correlations = Correlations(curves, LAG_M)
     peaks = correlations.peaks(_PEAKS)
     sigmas = (
@@ -87,7 +88,7 @@ def _peaks_near(
         / np.sqrt(slack_m2 + _ECHO_BLUR_M**2)[..., None]
     )
     merits = peaks.values / np.hypot(1, sigmas / _CORE_SIGMAS) * (sigmas < _FAR_SIGMAS)
-    best, heard = peaks.picked(merits.argmax(axis=-1)[..., None]), merits.max(axis=-1) > _HEARD
+    best, heard = peaks.picked(merits.argmax(axis=-1)[..., None]), merits.max(axis=-1) > least
     lags = correlations.lag_index(best.delays).clip(1, curves.shape[-1] - 2) + np.arange(-1, 2)
     bends = np.take_along_axis(curves, lags, -1) @ [-1, 2, -1]
     # The log-likelihood of a TDOA is half its squared score; the variance is its inverse curvature.

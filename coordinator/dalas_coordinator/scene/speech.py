@@ -66,10 +66,13 @@ def speech_score(sources: Sequence[Source]) -> float:
     return log_odds(np.sum([speech_sums(source) for source in sources], axis=0))
 
 
-def by_kind(source: Source, traits: Traits, frames: range) -> tuple[Source, Source]:
+def by_kind(
+    source: Source, traits: Traits, frames: range, prior: float = 0.0
+) -> tuple[Source, Source]:
     """A source's speech and its noise, each with its traits. Mostly one of the two is silent.
 
-    A keyboard may lie in the direction of its typist. The traits cover `frames`.
+    A keyboard may lie in the direction of its typist. The traits cover `frames`, and `prior` is
+    added to every score.
     """
 
     def part(cells: Bools, voice: Floats) -> Source:
@@ -79,11 +82,11 @@ def by_kind(source: Source, traits: Traits, frames: range) -> tuple[Source, Sour
         return replace(source, psi=psi, evidence=evidence, lead=lead, texture=texture, voice=voice)
 
     textures, voice = traits
-    noisy = _noisy_cells(source, textures, frames)
+    noisy = _noisy_cells(source, textures, frames, prior)
     return part(~noisy, voice), part(noisy, 0 * voice)
 
 
-def _noisy_cells(source: Source, textures: Floats, frames: range) -> Bools:
+def _noisy_cells(source: Source, textures: Floats, frames: range, prior: float) -> Bools:
     """(cell,): a Viterbi search over speech and noise, on the scores of a sliding window."""
     firsts = np.arange(0, len(frames), CELL_FRAMES)
     lagged = np.add.reduceat(_lagged(source.during(source.evidence, frames)), firsts)
@@ -91,7 +94,7 @@ def _noisy_cells(source: Source, textures: Floats, frames: range) -> Bools:
     window = np.array(
         [np.convolve(row, _WINDOW)[len(_WINDOW) // 2 :][: len(row)] for row in np.eye(len(won))]
     )
-    scores = cues(window @ textures, window @ lagged) @ _CUE_WEIGHTS + _CUE_BIAS + _BENEFIT
+    scores = cues(window @ textures, window @ lagged) @ _CUE_WEIGHTS + _CUE_BIAS + _BENEFIT + prior
     votes = scores.clip(-_SURE_SCORE, _SURE_SCORE) * np.minimum(won / _FULL_WINS, 1)
     switches = [-_SWITCH_COST * (1 - np.eye(2))] * (len(won) - 1)
     return np.asarray(best_path(np.column_stack([votes, 0 * votes]), switches) == 1)

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dalas_node.context import Context, Output, handles
+from dalas_node.room_sound import RoomSound
 from dalas_node.separators import separator_of
 from dalas_node.spatial_models import SPATIAL_MODELS
+from dalas_protocol.clock import Clock
 from dalas_protocol.geometry import Grid
 from dalas_protocol.messages.base import Done
 from dalas_protocol.messages.membership import Configure, Focus, Open
@@ -14,9 +16,16 @@ from dalas_protocol.messages.membership import Configure, Focus, Open
 
 @handles(Open)
 def report_status(context: Context, message: Open) -> Iterator[Output]:
-    context.recording = context.recorder.recording(message.mics_m, message.sound_speed)
+    if message.recent_s is None:
+        context.recording = context.recorder.recording(message.mics_m, message.sound_speed)
+        context.array = context.recording.status.array(message.mics_m)
+    else:
+        context.recording, stream = context.recorder.recent(message.recent_s)
+        context.array, context.settings = stream.array, stream.join.settings
+        context.clock, context.span_s = Clock(message.recent_s[0]), message.recent_s
+        context.ring_size = stream.join.network_size
+        context.keep(RoomSound())  # A level that each span measured anew would jump.
     context.signal = context.recording.signal
-    context.array = context.recording.status.array(message.mics_m)
     yield context.recording.status
 
 

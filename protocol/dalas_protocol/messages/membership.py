@@ -18,10 +18,15 @@ Condition = Literal["ok", "corrected", "degraded", "dropped"]  # From best to wo
 
 
 class Open(Message, frozen=True):
-    """Starts an epoch at a node, and asks how its audio is. `mics_m` is its shape, if known."""
+    """Starts an epoch at a node, and asks how its audio is. `mics_m` is its shape, if known.
+
+    With `recent_s`, the round is about that span of the stream to which the node is listening, and
+    needs neither `Configure` nor `Focus`.
+    """
 
     mics_m: Mics | None
     sound_speed: float
+    recent_s: tuple[float, float] | None = None
 
 
 class Status(Message, frozen=True):

@@ -5,6 +5,8 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,8 +14,10 @@ from rich.console import Console as Screen
 
 from dalas_coordinator.cluster.membership import roll_call
 from dalas_coordinator.cluster.plan import Plan
+from dalas_coordinator.live.listening import Listening, Wishes
 from dalas_coordinator.output import tables
 from dalas_coordinator.output.console.text_map import floor_plan
+from dalas_coordinator.output.live.terminal import line_view
 from dalas_coordinator.output.report.page import write_report
 from dalas_coordinator.output.result_files import write_result
 from dalas_coordinator.results import Result
@@ -25,7 +29,8 @@ from dalas_protocol.settings import Settings, resolve_settings
 from dalas_protocol.transport import Transport
 from dalas_protocol.validation import unknown
 
-COMMANDS = "nodes round set speakers map traffic drop restore save help quit".split()  # noqa: SIM905
+COMMANDS = "nodes round listen stop set speakers map traffic drop restore save help quit".split()  # noqa: SIM905
+_WHILE_LISTENING = {"stop", "help", "quit"}
 
 
 class Console:
@@ -38,19 +43,31 @@ class Console:
         self._plan = replace(plan, progress=lambda step: screen.print(f"  {step}", style="dim"))
         self._given, self._transport, self._screen = given, transport, screen
         self._result: Result | None = None
+        self._listening: Listening | None = None
+        self._view = ExitStack()
 
     def execute(self, line: str) -> None:
         """Run one line. Blank lines and lines that start with # do nothing."""
         name, rest = (*line.split(maxsplit=1), "", "")[:2]
         if not name or name.startswith("#"):
             return
-        command = self._command("quit" if name == "exit" else name.lower())
+        command = self._command(name := "quit" if name == "exit" else name.lower())
+        if self._listening and name not in _WHILE_LISTENING:
+            if not self._listening.ended.done():
+                raise InputError(f"the nodes are listening; `stop` comes before `{name}`")
+            self._stop("")
         if inspect.signature(command).parameters:
             command(re.sub(r"""^(["'])(.*)\1$""", r"\2", rest.strip()))
         elif rest.strip():
             raise InputError(f"{name} takes no argument, but was given {rest.strip()!r}")
         else:
             command()
+
+    def close(self) -> None:
+        """A stream that still runs is stopped, and its folder written."""
+        if self._listening:
+            self._listening.stop()
+            self._conclude(self._listening, then_round=False)
 
     def completions(self) -> dict[str, set[str] | None]:
         ids = {node.id for node in self._plan.network.nodes}
@@ -81,9 +98,43 @@ class Console:
             times_s = {}
         if len(times_s) != len(window.split()):
             raise InputError(f"round takes up to two times in seconds, not {window!r}")
-        self._result = run_round(replace(self._plan, **times_s), self._transport)  # type: ignore[arg-type]
+        self._show(run_round(replace(self._plan, **times_s), self._transport))  # type: ignore[arg-type]
+
+    def _listen(self, path: str) -> None:
+        """listen [DIR]: Say who speaks as it happens, with a result in DIR."""
+        plan, self._result = self._plan, None
+        replay = not any(node.device for node in plan.network.nodes)
+        out = Path(path).expanduser() if path else None
+        with ExitStack() as view:
+            show = view.enter_context(line_view(plan.network, self._screen))
+            wishes = Wishes(replay, out=out, report=write_report)
+            self._listening = Listening(plan, self._transport, wishes, show)
+            self._listening.ended.add_done_callback(self._say_failure)
+            self._view = view.pop_all()
+
+    def _stop(self, when: str) -> None:
+        """stop [AT]: End the stream, now or when it reaches a time in s, and make its result."""
+        if self._listening is None:
+            raise InputError("there is nothing to stop: `listen` comes first")
+        if not re.fullmatch(r"(\d+(\.\d*)?)?", when):
+            raise InputError(f"stop takes a time in seconds or nothing, not {when!r}")
+        self._listening.stop(float(when or 0))
+        self._conclude(self._listening, then_round=True)
+
+    def _conclude(self, listening: Listening, *, then_round: bool) -> None:
+        listening.ended.exception()  # Waits. After Ctrl-C here, the nodes are still listening.
+        self._listening = None
+        self._view.close()
+        self._show(listening.result(then_round=then_round))
+
+    def _say_failure(self, ended: Future[Result]) -> None:
+        if error := ended.exception():
+            self._screen.print(f"The stream has ended: {error}")
+
+    def _show(self, result: Result) -> None:
+        self._result = result
         self._speakers()
-        self._screen.print(tables.outcome_summary(self._result))
+        self._screen.print(tables.outcome_summary(result))
 
     def _set(self, assignment: str) -> None:
         """set [KEY VALUE]: Change a setting for the next rounds, or list them all."""

@@ -35,6 +35,7 @@ def _typed(console: Console, history: Path) -> Iterator[str]:
     from prompt_toolkit import PromptSession
     from prompt_toolkit.completion import NestedCompleter
     from prompt_toolkit.history import FileHistory
+    from prompt_toolkit.patch_stdout import patch_stdout
 
     stored = None
     with contextlib.suppress(OSError):  # Without a home folder, history lasts until quit.
@@ -46,7 +47,9 @@ def _typed(console: Console, history: Path) -> Iterator[str]:
     print("Type `round` to start one, or `help`.")
     while True:
         try:
-            yield session.prompt()
+            with patch_stdout(raw=True):  # A stream's lines then go above the prompt.
+                line = session.prompt()
+            yield line
         except KeyboardInterrupt as interruption:
             if interruption.args:
                 raise

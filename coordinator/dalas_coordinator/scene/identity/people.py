@@ -29,7 +29,7 @@ _VISIT_WINS = 2.0  # Standard errors. Fewer say nothing of where someone was,
 _VISIT_SHARE = 0.1  # and nor does less than this share of the source's best visit.
 _FULL_VISIT_WINS = 15.0  # A visit counts in full from here on; a fainter one may be misplaced.
 _VELOCITY_S = 1.0  # Velocities are taken over this long.
-_BEST_SIGHTINGS = 3  # Only these prove a speaker, or an echo would add up to one in an hour.
+BEST_SIGHTINGS = 3  # Only these prove a speaker, or an echo would add up to one in an hour.
 _SURE_SPEECH = 3.0  # The speech score at which half of the proof counts.
 
 # Costs are in nats. They were chosen on simulated meetings with sitters, walkers and seat changes.
@@ -66,6 +66,11 @@ _MAIN_PLACES = 8  # A person's voice and seats are taken from their strongest pl
 _START_S, _STOP_S, _TRUST, _STRIDE, _PLACE = range(5)
 # Its first and last place and velocity follow, once for each axis of the plan.
 _FROM_M, _TO_M, _ARRIVING, _LEAVING = (slice(first, None, 4) for first in range(5, 9))
+
+
+def as_speech(speech_score: float) -> float:
+    """The share of a sound's proof that is proof of a speaker."""
+    return (1 + math.tanh((speech_score - _SURE_SPEECH) / 2)) / 2
 
 
 def visits(source: Source) -> Floats:
@@ -127,17 +132,17 @@ class Person:
     @property
     def best_proof(self) -> float:
         proofs = (sighting.proof for place in self.places for sighting in place.sightings)
-        return sum(heapq.nlargest(_BEST_SIGHTINGS, proofs))
+        return sum(heapq.nlargest(BEST_SIGHTINGS, proofs))
 
     @property
     def standing(self) -> float:
         """The proof of being a speaker: less, the more the sound might be a noise or its echo."""
         proofs = (
-            sighting.proof * (1 + np.tanh((place.speech_score - _SURE_SPEECH) / 2)) / 2
+            sighting.proof * as_speech(place.speech_score)
             for place in self.places
             for sighting in place.sightings
         )
-        return float(sum(heapq.nlargest(_BEST_SIGHTINGS, proofs)))
+        return float(sum(heapq.nlargest(BEST_SIGHTINGS, proofs)))
 
     @property
     def walks(self) -> bool:

@@ -49,18 +49,21 @@ def _gap_m(first: Source, second: Source) -> float:
     return math.dist(first.positions_m[0, :-1], second.positions_m[0, :-1])
 
 
-def without_echoes(curves: Floats, frames: range, known: list[Source]) -> Floats:
+def without_echoes(
+    curves: Floats, frames: range, known: list[Source], block_frames: int = BLOCK_FRAMES
+) -> Floats:
     """Curves (block, baseline, lag), less the part that comes and goes with a known source.
 
     That part is its reflections. It is found by ridge regression on the sources' evidence.
     """
-    padded = range(frames.start, frames.start + len(curves) * BLOCK_FRAMES)
+    padded = range(frames.start, frames.start + len(curves) * block_frames)
     evidence = np.reshape(
-        [s.during(s.evidence, padded) for s in known], (len(known), len(curves), BLOCK_FRAMES)
+        [s.during(s.evidence, padded) for s in known], (len(known), len(curves), block_frames)
     )
     levels = np.sqrt((np.maximum(evidence, 0) ** 2).mean(axis=2)).astype(np.float32)
     changes = levels - levels.mean(axis=1, keepdims=True)
-    gram = changes @ changes.T + _RIDGE * np.eye(len(known), dtype=np.float32)
+    ridge = _RIDGE * BLOCK_FRAMES / block_frames
+    gram = changes @ changes.T + ridge * np.eye(len(known), dtype=np.float32)
     echoes = np.linalg.solve(gram, changes) @ curves.reshape(len(curves), -1)
     return np.asarray(curves - (levels.T @ echoes).reshape(curves.shape))
 

@@ -1,0 +1,51 @@
+"""The usual round after a stream, on the nodes' recordings of it, and under the stream's ids."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+
+from dalas_coordinator.cluster.plan import Plan
+from dalas_coordinator.results import Result
+from dalas_coordinator.rounds import run_round
+from dalas_coordinator.scene.turns import seconds, without
+from dalas_dsp.errors import DalasError
+from dalas_protocol.transport import Transport
+
+
+def round_after(live: Result, plan: Plan, transport: Transport, used: int) -> Result:
+    """The stream's result stands if the round fails. It gave out ids up to number `used`."""
+    try:
+        result = run_round(replace(plan, to_s=live.span_s[1]), transport)
+    except DalasError as error:
+        return replace(live, notes=(*live.notes, f"The round after the stream failed: {error}."))
+    speakers = (
+        replace(s, id=i) for s, i in zip(result.speakers, _ids(live, result, used), strict=True)
+    )
+    return replace(
+        result,
+        speakers=tuple(sorted(speakers, key=lambda speaker: int(speaker.id[1:]))),
+        traffic=result.traffic + replace(live.traffic, raw_audio_bytes=0),
+        timings_s={**live.timings_s, **result.timings_s},
+        notes=(*result.notes, "This is the result of a round on the stream's recordings."),
+    )
+
+
+def _ids(live: Result, result: Result, used: int) -> list[str]:
+    """The Hungarian method pairs the speakers by their turns. Anyone left over gets a new id."""
+    from scipy.optimize import linear_sum_assignment  # Slow to load.
+
+    both_s = np.reshape(
+        [
+            seconds(a.turns_s) - seconds(without(a.turns_s, b.turns_s))
+            for a in result.speakers
+            for b in live.speakers
+        ],
+        (len(result.speakers), len(live.speakers)),
+    )
+    pairs = zip(*linear_sum_assignment(both_s, maximize=True), strict=True)
+    known = {row: live.speakers[column].id for row, column in pairs if both_s[row, column] > 0}
+    numbers = itertools.count(used + 1)
+    return [known.get(row) or f"s{next(numbers)}" for row in range(len(result.speakers))]
