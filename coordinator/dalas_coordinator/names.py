@@ -15,7 +15,7 @@ _JOINERS = "\u200c\u200d"  # Persian, Indic scripts and emoji need these invisib
 
 def name_key(name: str) -> str:
     """Names that differ only in case, spaces or the coding of accents are one name."""
-    return rttm_label(unicodedata.normalize("NFC", name)).casefold()
+    return rttm_label(name).casefold()
 
 
 def checked_name(text: str | None) -> str | None:

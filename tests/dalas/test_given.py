@@ -158,6 +158,7 @@ def test_the_command_takes_positions_and_then_the_rttm_that_it_wrote(tmp_path):
         + RTTM.replace("> <NA>\n", ">\n"),
         "".join(reversed(RTTM.replace("SPEAKER", "  speaker").splitlines(keepends=True))),
         RTTM.replace(" <NA> <NA>\n", " 0.93 NA\n").replace("0.5", ".5").strip(),
+        RTTM.replace("ë", "e\u0308", 1),
         RTTM + "SPEAKER other 1 0 9 <NA> <NA> Cy <NA> <NA>",
     ],
 )

@@ -83,7 +83,7 @@ def test_the_examples_give_the_same_in_node_processes(tmp_path):
 def test_what_a_plugin_prints_in_a_node_process_is_shown(install, tmp_path, capfd):
     install("chatty", {"dalas.spatial_models": {"chatty": "chatty:model"}})
     (tmp_path / "site/chatty.py").write_text(
-        "def model(phases, _):\n    print('asked', flush=True)\n    return phases.coherence_ratios()"
+        "def model(p, _):\n    print('asked', flush=True)\n    return p.coherence_ratios()"
     )
     network = small_scene().write(tmp_path / "scene")
     assert len(dalas.run(network, processes=True, spatial_model="chatty").speakers) == 2

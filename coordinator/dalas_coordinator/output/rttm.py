@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
@@ -23,8 +24,8 @@ _NUMBER_OR_NONE = re.compile(r"<?n/?a>?|nan|none|[-+.\d]+(e[-+]?\d+)?", re.IGNOR
 
 
 def rttm_label(name: str) -> str:
-    """RTTM's fields hold no spaces."""
-    return "_".join(name.split())
+    """RTTM's fields hold no spaces. An accent is the same however it is coded."""
+    return "_".join(unicodedata.normalize("NFC", name).split())
 
 
 def write_rttm(turns: Mapping[str, Turns], path: Path, recording_id: str = RECORDING_ID) -> None:
@@ -47,7 +48,7 @@ def read_rttm(path: Path, recording_id: str | None = None) -> dict[str, Turns]:
     for number, line in enumerate(read_text(path).splitlines(), start=1):
         if (fields := line.split()) and not _OTHER_LINE.match(fields[0]):
             turn = _turn(fields, f"{path}: line {number}", line[:100])
-            recordings.setdefault(fields[1], defaultdict(list))[fields[7]].append(turn)
+            recordings.setdefault(fields[1], defaultdict(list))[rttm_label(fields[7])].append(turn)
     if len(recordings) > 1 and recording_id not in recordings:
         first, second, *_ = recordings
         raise InputError(
