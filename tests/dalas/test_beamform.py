@@ -177,7 +177,8 @@ def test_memory_is_flat_in_duration(tmp_path):
         beamform(tmp_path / "in.wav", out=tmp_path / "out", force=True)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[1] < peaks[0] + 5e6
+    # The threads may or may not peak together. Holding even the beam would add 96 MB.
+    assert peaks[1] < peaks[0] + 20e6
 
 
 def test_a_forced_result_leaves_no_earlier_second_beam(tmp_path):
