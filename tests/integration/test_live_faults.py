@@ -72,11 +72,11 @@ def test_any_schedule_ends_with_everyone_back_and_no_false_speaker(seeds):
         times_s = [frame.t_s for frame in heard.of(dalas.Frame)]
         assert np.diff(times_s).max() < 0.25 < END_S - 0.25 < times_s[-1], seed
         states = {node.id: node.state for node in heard.of(dalas.Health)[-1].nodes}
-        assert states == {i: "absent" if i == lost else "listening" for i in ids}, seed
+        assert states == {i: "absent" if i == lost else "listening" for i in ids}, (seed, states)
         places_m = np.reshape([s.position[:2] for s in heard.result.speakers], (-1, 1, 2))
         gaps_m = np.linalg.norm(places_m - seats_m, axis=-1)
         if (gaps_m.min(axis=1) > 0.5).any() or len(set(gaps_m.argmin(axis=1))) < len(gaps_m):
             failures[seed] = places_m.round(2).tolist()
         found.append(len(gaps_m))
-    assert not failures
+    assert not failures, failures
     assert np.mean(np.array(found) >= 1) > 0.9
