@@ -46,7 +46,8 @@ class Track:
     born: int  # The beat.
     heard: int  # The last beat in which it led.
     proof: float = 0.0
-    curves: list[Floats] = field(default_factory=list)  # Its own first GCC-PHATs.
+    curves: list[Floats] = field(default_factory=list)  # Its own first GCC-PHATs,
+    baselines: float = 0.0  # since as many baselines as these were listening.
     knots: list[Knot] = field(default_factory=list)
     values: Floats = field(default_factory=lambda: np.zeros((3, MEMORY_BEATS * BEAT_FRAMES)))
     traits: Floats = field(default_factory=lambda: np.zeros((MEMORY_BEATS, TEXTURES + VOICE_SUMS)))

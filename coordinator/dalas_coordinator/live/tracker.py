@@ -36,6 +36,8 @@ _BIRTH_SRP = 2.0
 _FOUND_SRP = 2.5  # A walker who does not sound is still followed to a peak of this height.
 _PEAK = 1.5  # A baseline's own peak counts from this height, as the others have vouched for it.
 
+_MOST_DILUTION = 30.0  # An echo that moves a peak by a centimetre then moves the place by 30.
+
 _MAY_WALK = 0.1  # From this chance on, a track that falls silent is sought
 _SOUGHT_BEATS = 6  # for so long.
 _TRIAL_BEATS = 2  # A track without proof may be silent for so long,
@@ -72,6 +74,8 @@ class Tracker:
     def step(self, beat: int, sums: Sums) -> list[Track]:
         """Take in what the nodes found. Returns the tracks that sounded."""
         for row, track in enumerate(self.tracks):
+            if sums.present.sum() > track.baselines:  # A newcomer may show it to be elsewhere.
+                track.curves, track.baselines = [], sums.present.sum()
             track.advance()
             track.values[:2, -BEAT_FRAMES:] = sums.psi[row], sums.evidence[row]
             track.traits[-2] = sums.traits.get(track.id, 0)
@@ -93,7 +97,7 @@ class Tracker:
                 sounding.append(track)
             elif beat - track.heard <= _SOUGHT_BEATS and track.motion.walking > _MAY_WALK:
                 self._follow(track, beat, own, latest, _FOUND_SRP)
-        self._births(beat, residuals)
+        self._births(beat, residuals, sums.present)
         return sounding
 
     def deaths(self, beat: int) -> list[Track]:
@@ -154,7 +158,7 @@ class Tracker:
         known = [track.source(frames) for track in self.tracks]
         return without_echoes(self._residuals, frames, known, BEAT_FRAMES)[-_BIRTH_BEATS:]
 
-    def _births(self, beat: int, residuals: Floats) -> None:
+    def _births(self, beat: int, residuals: Floats, present: Floats) -> None:
         """The SRP's highest peak, in the last beat or over the last second. ψ decides on it."""
         taken_m = np.reshape(
             [t.motion.point_m for t in self.tracks], (-1, self._layout.coordinates)
@@ -163,10 +167,24 @@ class Tracker:
             self._space.peaks(pooled(residuals[-beats:]), taken_m, 1) for beats in (1, _BIRTH_BEATS)
         ]
         points_m, heights = map(np.concatenate, zip(*found, strict=True))
-        if heights.max(initial=0) > _BIRTH_SRP:
-            motion = Motion(self._layout, points_m[heights.argmax()].astype(float), _middle_s(beat))
+        if heights.max(initial=0) <= _BIRTH_SRP:
+            return
+        if self._fixed(point_m := points_m[heights.argmax()].astype(float), present):
+            motion = Motion(self._layout, point_m, _middle_s(beat))
             self.tracks.append(Track(next(self._ids), motion, beat, beat))
             self._residuals[-_BIRTH_BEATS:] = 0
+
+    def _fixed(self, point_m: Floats, present: Floats) -> bool:
+        """Do the baselines that are present fix a place in the room? One device gives a bearing.
+
+        It is judged by the dilution of precision: the metres that a metre of TDOA is worth.
+        """
+        slopes = self._layout.jacobians(point_m)[:, :-1]
+        now, at_best = (
+            (abs(np.linalg.eigvalsh(slopes.T * each @ slopes)[0]) + 1e-12) ** -0.5
+            for each in (present, 1)
+        )
+        return not self._layout.placed or now <= max(_MOST_DILUTION, 2 * at_best)
 
 
 def _patience_beats(track: Track) -> float:
