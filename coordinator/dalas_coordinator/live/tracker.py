@@ -36,7 +36,8 @@ _BIRTH_SRP = 2.0
 _FOUND_SRP = 2.5  # A walker who does not sound is still followed to a peak of this height.
 _PEAK = 1.5  # A baseline's own peak counts from this height, as the others have vouched for it.
 
-_MOST_DILUTION = 30.0  # An echo that moves a peak by a centimetre then moves the place by 30.
+_DILUTION = 8.0  # A place is fixed if a peak that is 1 cm out moves it by no more centimetres,
+_WORSE = 3.0  # or by no more than so many times what it would with every node present.
 
 _MAY_WALK = 0.1  # From this chance on, a track that falls silent is sought
 _SOUGHT_BEATS = 6  # for so long.
@@ -123,8 +124,7 @@ class Tracker:
         origins_m = self._layout.origins_m(motion.tdoas_m) * (own is not None)
         motion.predict(_middle_s(beat))
         guesses_m, costs, slack_m2 = motion.guesses()
-        lags = np.rint((guesses_m - origins_m) / LAG_M).astype(int) + curves.shape[1] // 2
-        heard = tempered(curves)[np.arange(len(curves)), lags.clip(0, curves.shape[1] - 1)]
+        heard = _heard_at(curves, guesses_m - origins_m)
         srp = np.maximum(heard @ self._layout.nearness(motion.point_m), 0)
         if srp[best := (srp**2 - costs).argmax()] < least:
             return np.full(len(curves), np.inf)
@@ -143,7 +143,10 @@ class Tracker:
         track.curves.append(own)
         curves = at_every_lag(pooled(np.array(track.curves)))
         (point_m,) = self._space.relocated(curves[None], old.point_m[None])
-        if np.linalg.norm((point_m - old.point_m)[:-1]) > _ELSEWHERE_M:
+        # The SRP favours places near a device, so the baselines must also agree unweighted.
+        here, there = _heard_at(curves, np.array([old.tdoas_m, self._layout.tdoas_m(point_m)]))
+        far = np.linalg.norm((point_m - old.point_m)[:-1]) > _ELSEWHERE_M
+        if far and there.sum() > here.sum():
             track.motion = new = Motion(self._layout, point_m.astype(float), _middle_s(beat))
             track.knots = [
                 k._replace(point_m=new.point_m, tdoas_m=new.tdoas_m) for k in track.knots
@@ -184,7 +187,13 @@ class Tracker:
             (abs(np.linalg.eigvalsh(slopes.T * each @ slopes)[0]) + 1e-12) ** -0.5
             for each in (present, 1)
         )
-        return not self._layout.placed or now <= max(_MOST_DILUTION, 2 * at_best)
+        return not self._layout.placed or now <= max(_DILUTION, _WORSE * at_best)
+
+
+def _heard_at(curves: Floats, tdoas_m: Floats) -> Floats:
+    """Each baseline's term of the SRP, from curves (baseline, lag) at TDOAs (row, baseline)."""
+    lags = np.rint(tdoas_m / LAG_M).astype(int) + curves.shape[1] // 2
+    return np.asarray(tempered(curves)[np.arange(len(curves)), lags.clip(0, curves.shape[1] - 1)])
 
 
 def _patience_beats(track: Track) -> float:
