@@ -1,4 +1,4 @@
-"""The memory of a stream over eight simulated hours. It takes most of an hour, on Linux."""
+"""The memory of a stream over eight simulated hours. It takes half an hour, on Linux."""
 
 from __future__ import annotations
 
@@ -19,28 +19,22 @@ _HOURS = (0.25, 1, 2, 4, 6, 8)
 
 
 def main() -> None:
-    network = dalas.simulate(scene="meeting", nodes=3, duration_s=120, seed=100).network
-    cards = (Card(node.audio, drift_ppm=40 * (n - 1)) for n, node in enumerate(network.nodes))  # type: ignore[arg-type]
+    network = dalas.simulate(scene="meeting", nodes=2, duration_s=120, seed=100).network
+    cards = (Card(node.audio, drift_ppm=80 * n - 40) for n, node in enumerate(network.nodes))  # type: ignore[arg-type]
     machines = {node.id: card.node(node) for node, card in zip(network.nodes, cards, strict=True)}
     streams = {node_id: machine.streams for node_id, machine in machines.items()}
     network = replace(network, nodes=tuple(map(with_card, network.nodes)))
     plan = Plan(network, dalas.settings(separation="none"), to_s=3600 * _HOURS[-1])
     resident_mb: list[str] = []
-    named: list[str] = []
-    ids: set[str] = set()
 
     def look(event: Event) -> None:
-        if isinstance(event, dalas.Frame):
-            ids.update(one.id for one in event.speaking)
         if isinstance(event, dalas.Health | dalas.Stop):
-            for _ in _HOURS[len(named) : sum(event.t_s >= 3600 * hours for hours in _HOURS)]:
+            for _ in _HOURS[len(resident_mb) : sum(event.t_s >= 3600 * hours for hours in _HOURS)]:
                 pages = int(Path("/proc/self/statm").read_text().split()[1])
                 resident_mb.append(f"{pages * os.sysconf('SC_PAGE_SIZE') / 1e6:.0f}")
-                named.append(str(len(ids)))
 
     with tempfile.TemporaryDirectory() as out:
         transport = InProcessTransport(machines, Medium(), streams=streams)
         Listening(plan, transport, Wishes(paced=False, out=Path(out)), look).result()
     header("After", [f"{hours:g} h" for hours in _HOURS])
     row("Memory, MB", resident_mb)
-    row("Ids given to the four speakers", named)

@@ -79,7 +79,9 @@ class Adder:
                 whole[: len(sums)] += np.multiply(sums, TRAIT_STEP / len(found))
         points_m = np.reshape([t.motion.point_m for t in tracks], (-1, layout.coordinates))
         shares = np.maximum(layout.nearness(points_m) ** 2 @ present, LEAST_PRESENT)
-        return Sums(psi, total / np.sqrt(shares[:, None] * len(layout)), residuals, curves, traits, present)
+        return Sums(
+            psi, total / np.sqrt(shares[:, None] * len(layout)), residuals, curves, traits, present
+        )
 
 
 def _centred(target: Floats, values: Floats) -> None:
