@@ -79,16 +79,24 @@ def live(
 
 @contextmanager
 def _stopping(stop: Callable[[], None]) -> Iterator[None]:
-    """Meanwhile, a signal that would interrupt the command only ends the stream."""
+    """Meanwhile, the first signal that would interrupt the command only ends the stream."""
     numbers = (getattr(signal, name, None) for name in ("SIGINT", "SIGTERM", "SIGHUP"))
     usual = {n: signal.getsignal(n) for n in numbers if n and signal.getsignal(n) != signal.SIG_IGN}
+
+    def restore() -> None:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+
+    def first(*_: object) -> None:
+        stop()
+        restore()
+
     for number in usual:
-        signal.signal(number, lambda *_: stop())
+        signal.signal(number, first)
     try:
         yield
     finally:
-        for number, handler in usual.items():
-            signal.signal(number, handler)
+        restore()
 
 
 @contextmanager

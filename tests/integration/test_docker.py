@@ -144,6 +144,13 @@ def test_a_generated_project_serves_channels_of_one_file_under_any_ids(tmp_path)
     assert command("compose", tmp_path / "net.toml", "--out", tmp_path / "project").returncode == 0
     with running(tmp_path / "project") as project:
         result = project.round("first")
+        live = "live", "--replay", "--json", "--no-round", "--out", "heard"
+        lines = project.compose("run", "--rm", "-T", "coordinator", *live).splitlines()
+    events = [json.loads(line) for line in lines]
+    assert any(event.get("speaking") for event in events)
+    heard = dalas.load(tmp_path / "project/results/heard")
+    assert [(node.id, node.status) for node in heard.nodes] == [(i, "ok") for i in ids]
+    assert heard.speakers[0].audio.any()
     assert [(node["id"], node["status"]) for node in result["nodes"]] == [(i, "ok") for i in ids]
     expected = np.array([speaker.position for speaker in dalas.run(tmp_path / "net.toml").speakers])
     assert_found([speaker["position"] for speaker in result["speakers"]], expected, 0.001)

@@ -55,15 +55,19 @@ class Separation:
 
         `shares` are those of the nodes that are listening. Raises `RunError` if none can serve.
         """
-        from_s = max(start / RATE_HZ - _CONTEXT_S, stop_s - _LONGEST_S, 0)
+        start_s = start / RATE_HZ
+        talking = [
+            i
+            for i, record in records.items()
+            if speaks(i) and record.turns_s and record.turns_s[-1][1] + _MARGIN_S > start_s
+        ]
+        # Someone who has only now got an id may have been speaking for a while.
+        firsts_s = [records[i].turns_s[0][0] - _MARGIN_S for i in talking if i not in self.homes]
+        from_s = max(min([start_s - _CONTEXT_S, *firsts_s]), stop_s - _LONGEST_S, 0)
         first, span_s = round(from_s * RATE_HZ), (from_s, stop_s)
         frames = range(math.floor(from_s / FRAME_S), math.ceil(stop_s / FRAME_S) + 1)
         sources = {i: s for i, each in records.items() if (s := _recent(each, frames, span_s))}
-        wanted = {
-            i: self._steadied(i, source)
-            for i, source in sources.items()
-            if speaks(i) and source.turns_s[-1][1] + _MARGIN_S > start / RATE_HZ
-        }
+        wanted = {i: self._steadied(i, sources[i]) for i in talking if i in sources}
         others = [source for i, source in sources.items() if i not in wanted]
         able = {i: share for i, share in shares.items() if share != "none"}
         while wanted and able:
@@ -94,7 +98,7 @@ class Separation:
         meter, speed = Meter(), self._plan.settings.sound_speed
         link = Link(COORDINATOR, secrets.token_bytes(8), 0, meter, self._transport.resend_s)
         exchange = Exchange(self._transport, link, [m.peer for m in members], set(shares))
-        exchange.silence_s = _SILENCE_S
+        exchange.silence_s, exchange.patience_s = _SILENCE_S, _LONGEST_S
         tallies: dict[str, Tallied] = {}
         try:
             requests = {m.peer.id: Open(m.mics_m, speed, span_s) for m in members}
