@@ -51,6 +51,7 @@ def main() -> None:
         "Delay of 95% of the events, s",
         "A voice on disk is behind by at most, s",
         "The busiest node's share of a core",
+        "Beats for which a node was late",
     )
     for heading, cells in zip(headings, zip(*costs, strict=True), strict=True):
         row(heading, cells)
@@ -99,8 +100,9 @@ def _in_real_time(network: Path, out: Path, separation: str) -> list[str]:
                 lengths_s = (path.stat().st_size / 32_000 for path in out.glob("*.wav"))
                 behind_s += [now_s - length_s for length_s in lengths_s if length_s > 0.01]
                 shares = ([_cpu_s(pid) for pid in nodes.pids.values()] - used_s) / now_s
+    late = max(1 - np.mean([n.duration_s for n in stream.result.nodes]) / frame.t_s, 0)
     behind = f"{max(behind_s):.1f}" * (separation != "none")
-    return [f"{np.quantile(delays_s, 0.95):.2f}", behind, f"{shares.max():.1%}"]
+    return [f"{np.quantile(delays_s, 0.95):.2f}", behind, f"{shares.max():.1%}", f"{late:.1%}"]
 
 
 def _cpu_s(pid: int) -> float:

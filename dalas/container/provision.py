@@ -30,7 +30,12 @@ def provision(network: Network, parties: Path) -> None:
             own = replace(node, audio=(_copy_channels(node, folder),), channels=None)
         _write(folder / NETWORK_NAME, network_toml(replace(network, nodes=(own,)), folder))
     remote = tuple(
-        replace(node, audio=None, channels=None, address=f"tcp://{party_name(node.id)}:{PORT}")
+        replace(
+            node,
+            audio=None,
+            channels=node.channels if node.device else None,  # They count a card's microphones.
+            address=f"tcp://{party_name(node.id)}:{PORT}",
+        )
         for node in network.nodes
     )
     folder = parties / party_name(COORDINATOR)
