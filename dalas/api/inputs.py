@@ -1,17 +1,20 @@
-"""What a user names, as a network: a network file, or recordings that are a node each."""
+"""What a user names, as a network: a network file, or recordings or arrays, a node each."""
 
 from __future__ import annotations
 
 import glob
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from dalas_dsp.audio_files import SUFFIXES
 from dalas_dsp.errors import InputError
 from dalas_dsp.folders import StrPath
-from dalas_protocol.network import MAX_ID_CHARACTERS, Network, NodeSpec
+from dalas_dsp.signals import ArraySignal
+from dalas_protocol.network import MAX_ID_CHARACTERS, MAX_NODES, Network, NodeSpec
 from dalas_protocol.network_file import load_network
 
 Source = Network | StrPath | Iterable[StrPath]
@@ -31,7 +34,39 @@ def as_network(source: Source, audio_dir: StrPath | None = None) -> Network:
     return source
 
 
-def without_layout(nodes: Iterable[NodeSpec]) -> Network:
+def for_arrays(audio: Any) -> Network:
+    """A node for each array, which `with_arrays` then gives its sound."""
+    if len(audio) > MAX_NODES:
+        raise InputError(
+            f"audio has {len(audio)} entries, and a network at most {MAX_NODES} nodes; "
+            "give a list with each device's (channel, sample) array"
+        )
+    ids = audio if isinstance(audio, Mapping) else (f"n{n + 1:02}" for n in range(len(audio)))
+    return _without_layout(map(NodeSpec, ids))
+
+
+def with_arrays(network: Network, audio: Any, rate_hz: int | None) -> Network:
+    """`audio` has one array for each node in order, or some by id, in place of their sources."""
+    if rate_hz is None:
+        raise InputError("audio given as arrays needs rate_hz")
+    if not isinstance(audio, Mapping):
+        if len(audio) != len(network.nodes):
+            raise InputError(f"audio has {len(audio)} entries for {len(network.nodes)} nodes")
+        audio = {node.id: samples for node, samples in zip(network.nodes, audio, strict=True)}
+    audio = {str(key): samples for key, samples in audio.items()}
+    given = {
+        key: replace(
+            network.node(key),
+            audio=ArraySignal(samples, rate_hz, f"node {key!r}"),
+            channels=None,
+            device=None,
+        )
+        for key, samples in audio.items()
+    }
+    return replace(network, nodes=tuple(given.get(node.id, node) for node in network.nodes))
+
+
+def _without_layout(nodes: Iterable[NodeSpec]) -> Network:
     """The recordings are all on this machine, so the nodes may as well pool them."""
     return Network(None, tuple(nodes), {"separation": "cooperative"})
 
@@ -91,7 +126,7 @@ def _of_recordings(paths: Sequence[Path]) -> Network:
             raise InputError(f"{path}: is given twice{also}; each recording is one node")
         firsts[real] = path
     whole = [path.absolute() for path in paths]
-    return without_layout(NodeSpec(i, audio=(p,)) for i, p in zip(_ids(whole), whole, strict=True))
+    return _without_layout(NodeSpec(i, audio=(p,)) for i, p in zip(_ids(whole), whole, strict=True))
 
 
 def _ids(paths: Sequence[Path]) -> Iterator[str]:

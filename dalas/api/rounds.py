@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 from numpy.typing import ArrayLike
 
 from dalas.api.given import GivenTurns, Positions, with_given
-from dalas.api.inputs import Source, as_network, without_layout
+from dalas.api.inputs import Source, as_network, for_arrays, with_arrays
 from dalas.api.saving import reporter, result_folder
 from dalas.local.connections import in_this_process, over_zeromq
 from dalas.local.processes import NodeProcesses
@@ -22,13 +22,12 @@ from dalas_coordinator.cluster.topologies import TOPOLOGIES
 from dalas_coordinator.results import Outcome
 from dalas_dsp.errors import InputError
 from dalas_dsp.folders import StrPath
-from dalas_dsp.signals import ArraySignal
 from dalas_node.live.keeping import check_keeping
 from dalas_node.recorder import check_audio
 from dalas_node.separators import SEPARATORS, separator_of
 from dalas_node.spatial_models import SPATIAL_MODELS
 from dalas_protocol.in_process import Medium
-from dalas_protocol.network import MAX_NODES, Network, NodeSpec
+from dalas_protocol.network import Network
 from dalas_protocol.settings import Settings, resolve_settings
 from dalas_protocol.sharing import Share
 from dalas_protocol.transport import Transport
@@ -134,7 +133,14 @@ def input_files(
 
 
 def make_plan(source: Source | None, options: RoundOptions) -> Plan:
-    network = _network(source, options)
+    audio_dir, audio = options.get("audio_dir"), options.get("audio")
+    if audio is not None:
+        network = as_network(for_arrays(audio) if source is None else source, audio_dir)
+        network = with_arrays(network, audio, options.get("rate_hz"))
+    elif source is not None:
+        network = as_network(source, audio_dir)
+    else:
+        raise InputError("give recordings, a network, or arrays as audio=... with rate_hz")
     to_s = options.get("to_s")
     return Plan(
         network,
@@ -208,43 +214,3 @@ def _refuse_audio_for_running_nodes(network: Network, options: RoundOptions) -> 
             f"started with, so {given} cannot apply to it; restart it with `dalas node "
             "--audio-dir`, or run every node here (--in-process; in Python, leave out keys)"
         )
-
-
-def _network(source: Source | None, options: RoundOptions) -> Network:
-    audio, rate_hz = options.get("audio"), options.get("rate_hz")
-    if audio is not None:
-        network = _for_arrays(audio) if source is None else source
-        return _with_arrays(as_network(network, options.get("audio_dir")), audio, rate_hz)
-    if source is None:
-        raise InputError("give recordings, a network, or arrays as audio=... with rate_hz")
-    return as_network(source, options.get("audio_dir"))
-
-
-def _for_arrays(audio: Any) -> Network:
-    if len(audio) > MAX_NODES:
-        raise InputError(
-            f"audio has {len(audio)} entries, and a network at most {MAX_NODES} nodes; "
-            "give a list with each device's (channel, sample) array"
-        )
-    ids = audio if isinstance(audio, Mapping) else (f"n{n + 1:02}" for n in range(len(audio)))
-    return without_layout(map(NodeSpec, ids))
-
-
-def _with_arrays(network: Network, audio: Any, rate_hz: int | None) -> Network:
-    if rate_hz is None:
-        raise InputError("audio given as arrays needs rate_hz")
-    if not isinstance(audio, Mapping):
-        if len(audio) != len(network.nodes):
-            raise InputError(f"audio has {len(audio)} entries for {len(network.nodes)} nodes")
-        audio = {node.id: samples for node, samples in zip(network.nodes, audio, strict=True)}
-    audio = {str(key): samples for key, samples in audio.items()}
-    given = {
-        key: replace(
-            network.node(key),
-            audio=ArraySignal(samples, rate_hz, f"node {key!r}"),
-            channels=None,
-            device=None,
-        )
-        for key, samples in audio.items()
-    }
-    return replace(network, nodes=tuple(given.get(node.id, node) for node in network.nodes))

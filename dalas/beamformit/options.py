@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from dalas_dsp.errors import InputError
-from dalas_protocol.validation import checked
+from dalas_protocol.validation import checked, read_text
 
 SHORT_NAMES = {
     "s": "show_id",
@@ -181,10 +181,5 @@ def _entries(path: str, options: Options) -> Iterator[tuple[str, list[str]]]:
 
 
 def _lines(path: str) -> list[tuple[str, str]]:
-    try:
-        lines = Path(path).read_text(encoding="utf-8-sig").splitlines()
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: is not UTF-8 text; save it as UTF-8") from None
+    lines = read_text(Path(path)).splitlines()
     return [(f"{path}, line {number}", line) for number, line in enumerate(lines, 1)]

@@ -13,6 +13,7 @@ import click
 import msgspec
 
 from dalas.beamformit.options import SHORT_NAMES, Options, read_options
+from dalas.cli.options import assignments
 
 _UNRELATED = "Channel {} has no sound in common with the others, and could not be aligned."
 
@@ -35,14 +36,14 @@ _UNRELATED = "Channel {} has no sound in common with the others, and could not b
 @click.option("--reference", metavar="N", help="Channel, from 1.  [default: the best]")
 @click.option("--max-delay-ms", metavar="MS", help="Largest delay searched.  [default: 30]")
 @click.option("--max-skew-s", metavar="S", help="Recorder offsets tried first.  [default: 5]")
-@click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Any other setting.")
+@click.option("--set", "changes", multiple=True, metavar="KEY=VALUE", help="Any other setting.")
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 def beamform(
     files: tuple[Path, ...],
     out: Path,
     force: bool,
     second_beam: bool,
-    assignments: tuple[str, ...],
+    changes: tuple[str, ...],
     as_json: bool,
     **named: str | None,
 ) -> None:
@@ -51,7 +52,7 @@ def beamform(
     from dalas_dsp.beam.settings import BeamSettings
     from dalas_protocol.validation import checked
 
-    table = dict(assignment.partition("=")[::2] for assignment in assignments) | _given(named)
+    table = assignments(changes) | _given(named)
     settings = msgspec.structs.asdict(checked(table, BeamSettings, "beamform"))
     summary = form(files, out=out, force=force, second_beam=second_beam, **settings).summary()
     if as_json:

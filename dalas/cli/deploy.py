@@ -98,8 +98,8 @@ def console(inputs: tuple[Path, ...], keep: Path | None, **given: Any) -> int:
 
 @click.command()
 @shared.inputs_argument
-@click.option("--out", required=True, type=Path, metavar="DIR", help="The folder to write.")
-@click.option("--audio-dir", type=Path, metavar="DIR", help="Take the recordings from here.")
+@shared.needed_out_option
+@shared.audio_dir_option
 @shared.force_option
 def compose(inputs: tuple[Path, ...], out: Path, audio_dir: Path | None, force: bool) -> None:
     """Write a Docker Compose project with one container per node."""

@@ -11,9 +11,6 @@ from dalas.cli import options as shared
 from dalas_dsp.errors import InputError
 
 _folder_argument = click.argument("folder", type=Path, metavar="DIR")
-_truth_option = click.option(
-    "--truth", type=Path, metavar="DIR", help="A truth to draw in the report."
-)
 
 
 @click.command()
@@ -21,10 +18,10 @@ _truth_option = click.option(
 @click.option("--name", "names", multiple=True, metavar="WHO=NAME", help="Such as s1=Ana.")
 @click.option("--merge", multiple=True, metavar="WHO,WHO", help="These are one person.")
 @click.option("--drop", multiple=True, metavar="WHO", help="Remove their voice and words.")
-@click.option("--out", required=True, type=Path, metavar="DIR", help="The folder to write.")
+@shared.needed_out_option
 @shared.force_option
 @shared.report_option
-@_truth_option
+@shared.truth_option
 @shared.json_option
 def edit(
     folder: Path,
@@ -68,7 +65,7 @@ def edit(
 @click.option("--language", metavar="CODE", help="Such as en or de.  [default: detected]")
 @click.option("--device", type=click.Choice(["cpu", "cuda"]), default="cpu", show_default=True)
 @shared.report_option
-@_truth_option
+@shared.truth_option
 @shared.json_option
 def transcribe(folder: Path, model: str | None, as_json: bool, **given: Any) -> None:
     """Add who said what to a result, as text, SRT, VTT and JSON, and in its report."""

@@ -47,6 +47,18 @@ separation_option = click.option(
 set_option = click.option(
     "--set", "changes", multiple=True, metavar="KEY=VALUE", help="See `dalas settings`."
 )
+audio_dir_option = click.option(
+    "--audio-dir", type=Path, metavar="DIR", help="Take the recordings from here."
+)
+keys_option = click.option(
+    "--keys", type=Path, metavar="DIR", help="Keys for nodes that have an address."
+)
+truth_option = click.option(
+    "--truth", type=Path, metavar="DIR", help="A truth to draw in the report."
+)
+needed_out_option = click.option(
+    "--out", required=True, type=Path, metavar="DIR", help="The folder to write."
+)
 keep_option = click.option(
     "--keep", type=Path, metavar="DIR", help="Keep what this machine's sound cards hear, in here."
 )
@@ -56,9 +68,9 @@ settings_options = _together(
     set_option,
 )
 reach_options = _together(
-    click.option("--audio-dir", type=Path, metavar="DIR", help="Take the recordings from here."),
+    audio_dir_option,
     click.option("--in-process", is_flag=True, help="Run all nodes in this process."),
-    click.option("--keys", type=Path, metavar="DIR", help="Keys for nodes that have an address."),
+    keys_option,
     click.option(
         "--radio",
         multiple=True,
@@ -77,7 +89,7 @@ round_options = _together(
     reach_options,
     force_option,
     report_option,
-    click.option("--truth", type=Path, metavar="DIR", help="A truth to draw in the report."),
+    truth_option,
     json_option,
 )
 

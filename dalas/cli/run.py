@@ -65,8 +65,8 @@ def _positions(texts: tuple[str, ...]) -> dict[str, list[float]]:
 @shared.inputs_argument
 @shared.settings_options
 @shared.window_options
-@click.option("--audio-dir", type=Path, metavar="DIR", help="Take the recordings from here.")
-@click.option("--keys", type=Path, metavar="DIR", help="Keys for nodes that have an address.")
+@shared.audio_dir_option
+@shared.keys_option
 @click.option("--draw", type=Path, metavar="FILE", help="Draw the layout: .svg, .png or .pdf.")
 @shared.force_option
 @shared.json_option

@@ -9,7 +9,7 @@ from typing import Any, get_args
 import click
 from msgspec import structs
 
-from dalas.cli.options import force_option, json_option
+from dalas.cli.options import force_option, json_option, needed_out_option
 from dalas_sim.options import SceneName, SceneOptions, Told, without_unit
 
 _LISTS = {
@@ -67,7 +67,7 @@ def _option(field: structs.FieldInfo) -> click.Option:
 
 
 @click.command(params=[_option(field) for field in structs.fields(SceneOptions)])
-@click.option("--out", required=True, type=Path, metavar="DIR", help="The folder to write.")
+@needed_out_option
 @force_option
 @json_option
 def simulate(out: Path, force: bool, as_json: bool, **given: Any) -> None:

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import click
 
-from dalas.cli.options import json_option, show
+from dalas.cli.options import json_option, needed_out_option, show
 from dalas_dsp.errors import RunError
 
 
 @click.command()
 @click.argument("spec", type=Path)
-@click.option("--out", required=True, type=Path, metavar="DIR", help="The folder to write.")
+@needed_out_option
 @click.option("--workers", type=int, metavar="N", help="Local processes. [default: one per core]")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster instead.")
 @click.option("--force", is_flag=True, help="Start again, replacing earlier results.")

@@ -18,14 +18,14 @@ from dalas_coordinator.results import (
     Result,
     Speaker,
     Tracks,
-    Turns,
 )
+from dalas_coordinator.scene.turns import seconds
 from dalas_dsp.arrays import Floats
 from dalas_protocol.settings import Settings, describe_settings
 from dalas_protocol.traffic import Flow, Traffic
 
 _Row = dict[str, str | None]  # Cells by their headings.
-_STYLES = {"ok": "green", "corrected": "cyan", "degraded": "yellow", "dropped": "red"}
+STYLES = {"ok": "green", "corrected": "cyan", "degraded": "yellow", "dropped": "red"}
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:
@@ -53,7 +53,7 @@ def speakers_table(result: Result) -> RenderableType:
             ">± m": "ambiguous"
             if speaker.ambiguous and speaker.position
             else _figure(speaker.uncertainty_m, 3),
-            ">speech s": _seconds(speaker.turns_s),
+            ">speech s": _figure(seconds(speaker.turns_s), 1),
             "best node": speaker.node,
         }
         for speaker in result.speakers
@@ -77,7 +77,7 @@ def _noises(noises: Sequence[Noise]) -> list[RenderableType]:
             "noise": noise.id,
             **_whereabouts(noise),
             ">± m": _figure(noise.uncertainty_m, 3),
-            ">sound s": _seconds(noise.times_s),
+            ">sound s": _figure(seconds(noise.times_s), 1),
         }
         for noise in noises
     ]
@@ -109,10 +109,6 @@ def _counted(noun: str, rows: Sequence[_Row]) -> list[RenderableType]:
     return [title, _filled(rows)] if rows else [title]
 
 
-def _seconds(spans_s: Turns) -> str:
-    return f"{sum(stop - start for start, stop in spans_s):.1f}"
-
-
 def _ends(path: Floats) -> _Row:
     ends = ["{:.1f} s at ({:.2f}, {:.2f})".format(*row) for row in (*path[:1], *path[-1:])]
     return dict(zip((">first", ">last"), ends or (None, None), strict=True))
@@ -122,7 +118,7 @@ def nodes_table(nodes: Iterable[NodeReport]) -> Table:
     rows: list[list[str | Text]] = [
         [
             node.id,
-            Text(node.status, _STYLES[node.status]),
+            Text(node.status, STYLES[node.status]),
             "" if node.duration_s is None else f"{node.duration_s:.1f}",
             "" if node.rate_hz is None else str(node.rate_hz),
             "" if node.offset_s is None else f"{node.offset_s:.3f}",
@@ -168,7 +164,7 @@ def outcome_summary(outcome: Outcome) -> RenderableType:
     troubled = [node for node in outcome.nodes if node.status != "ok"]
     return Group(
         Text("Nodes: " + ", ".join(f"{count} {status}" for status, count in counts.items()) + "."),
-        *(Text(f"  {n.id} {n.status}: {n.reason}", _STYLES[n.status]) for n in troubled),
+        *(Text(f"  {n.id} {n.status}: {n.reason}", STYLES[n.status]) for n in troubled),
         *(Text(note, "yellow") for note in outcome.notes),
         traffic_line(outcome.traffic),
     )

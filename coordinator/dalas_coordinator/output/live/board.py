@@ -24,12 +24,13 @@ from dalas_coordinator.live.events import (
     State,
     Stop,
 )
+from dalas_coordinator.results import Turns
+from dalas_coordinator.scene.turns import PAUSE_S, seconds, united
 from dalas_protocol.geometry import Point
 
 RECENT_S = 60.0  # Of turns.
 TRAIL_S = 8.0
 MOST_BINS = 128  # The whole stream is kept as a histogram, whose bins widen as it grows.
-PAUSE_S = 0.5  # A shorter silence does not end a turn.
 MOST_SOURCES = 64  # Beyond this, whoever has been silent longest is forgotten.
 MOST_NOTES = 20
 QUIETEST_DB = -70.0  # An empty level meter.
@@ -41,8 +42,6 @@ STATUSES: dict[State, str] = {
     "absent": "dropped",
 }
 _MOST_CHARACTERS = 500
-
-Turns = tuple[tuple[float, float], ...]
 
 
 class Source(Struct, frozen=True):
@@ -144,30 +143,16 @@ def _add(sources: dict[str, Source], new: Source) -> None:
         return
     early, late = (known, new) if known.heard_s <= new.heard_s else (new, known)
     apart_s = early.turns_s + late.turns_s
-    turns_s = _joined(apart_s)
+    turns_s = united(apart_s)
     sources[new.id] = replace(
         late,
-        total_s=early.total_s + late.total_s + _length_s(turns_s) - _length_s(apart_s),
+        total_s=early.total_s + late.total_s + seconds(turns_s) - seconds(apart_s),
         turns_s=turns_s,
         history_s=tuple(map(sum, zip_longest(early.history_s, late.history_s, fillvalue=0.0))),
         trail=tuple(sorted(early.trail + late.trail)),
         position=late.position or early.position,
         azimuth_deg=early.azimuth_deg if late.azimuth_deg is None else late.azimuth_deg,
     )
-
-
-def _joined(turns_s: Turns) -> Turns:
-    joined: list[tuple[float, float]] = []
-    for start_s, stop_s in sorted(turns_s):
-        if joined and start_s - joined[-1][1] < PAUSE_S:
-            joined[-1] = joined[-1][0], max(joined[-1][1], stop_s)
-        else:
-            joined.append((start_s, stop_s))
-    return tuple(joined)
-
-
-def _length_s(turns_s: Turns) -> float:
-    return sum(stop_s - start_s for start_s, stop_s in turns_s)
 
 
 def _aged(source: Source, now_s: float) -> Source:

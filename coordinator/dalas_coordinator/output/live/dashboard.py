@@ -19,6 +19,7 @@ from dalas_coordinator.output.console.text_map import TextPlan, node_names, node
 from dalas_coordinator.output.live.board import QUIETEST_DB, RECENT_S, STATUSES, Board, Source
 from dalas_coordinator.output.report.axes import clock_text
 from dalas_coordinator.output.report.drawing import shortened
+from dalas_coordinator.output.tables import STYLES
 from dalas_protocol.geometry import Room
 from dalas_protocol.network import Network
 
@@ -30,7 +31,6 @@ _ALL_NAMED = 12  # In a larger network, the map names only the nodes in trouble.
 _COLUMN_S = 0.5  # Of the timeline.
 _NOTES = 2
 _VOICES = ("bright_blue", "magenta", "green", "bright_magenta", "yellow", "cyan")
-_STYLES = {"ok": "green", "degraded": "yellow", "dropped": "red"}
 _HEIGHTS = "▁▂▃▄▅▆▇█"
 _METER_COLUMNS = 8
 _DIAL = Room((2.4, 2.4, 1), (0, 0), (-1.2, -1.2, 0))  # Holds a circle of radius 1.
@@ -148,7 +148,7 @@ def _footline(board: Board) -> Text:
     parts = [Text("Ctrl-C stops", "bold")] * (board.phase != "stopped")
     counts = Counter(node.state for node in board.nodes)
     states = [
-        Text(f"{counts[state]} {state}", _STYLES[status])
+        Text(f"{counts[state]} {state}", STYLES[status])
         for state, status in reversed(STATUSES.items())
         if counts[state]
     ]
@@ -236,7 +236,7 @@ def _well(node: NodeHealth) -> bool:
 
 
 def _style(node: NodeHealth) -> str:
-    return _STYLES[STATUSES[node.state]]
+    return STYLES[STATUSES[node.state]]
 
 
 def _colour(source: Source) -> str:

@@ -12,7 +12,6 @@ from markupsafe import Markup
 
 from dalas_coordinator.output.console.text_map import node_places_m
 from dalas_coordinator.output.live.board import (
-    PAUSE_S,
     QUIETEST_DB,
     RECENT_S,
     STATUSES,
@@ -20,12 +19,13 @@ from dalas_coordinator.output.live.board import (
     Board,
     bin_s,
 )
-from dalas_coordinator.output.report.compass import compass
+from dalas_coordinator.output.report.compass import compass, only_array
 from dalas_coordinator.output.report.figures import Draw
 from dalas_coordinator.output.report.floor_plan import floor_plan
 from dalas_coordinator.output.report.page import figure_writer, template
 from dalas_coordinator.output.report.palette import voice_colour
 from dalas_coordinator.output.report.people import Cast
+from dalas_coordinator.scene.turns import PAUSE_S
 from dalas_protocol.network import Network
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -80,7 +80,6 @@ def _backdrops(network: Network) -> dict[str, Draw]:
     backdrops: dict[str, Draw] = {}
     if room := network.region:
         backdrops["plan"] = partial(floor_plan, room, network, network, (), Cast(), None)
-    shapes_m = [shape for node in network.nodes if (shape := node.shape_m) and len(shape) > 1]
-    if len(shapes_m) == 1:
-        backdrops["compass"] = partial(compass, shapes_m[0], Cast())
+    if shape_m := only_array(network):
+        backdrops["compass"] = partial(compass, shape_m, Cast())
     return backdrops

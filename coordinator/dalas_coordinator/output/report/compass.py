@@ -21,10 +21,17 @@ from dalas_coordinator.output.report.drawing import (
 from dalas_coordinator.output.report.labels import LabelPlacer
 from dalas_coordinator.output.report.people import Cast
 from dalas_protocol.geometry import Mics
+from dalas_protocol.network import Network
 
 _LARGEST_PX = 150  # The dial's radius.
 _MARGIN_PX = 52  # Above and below it, for names.
 _ARRAY_SHARE = 0.3  # Of the radius.
+
+
+def only_array(network: Network) -> Mics | None:
+    """The shape that bearings refer to, if just one node is an array of known shape."""
+    shapes_m = [shape for node in network.nodes if (shape := node.shape_m) and len(shape) > 1]
+    return shapes_m[0] if len(shapes_m) == 1 else None
 
 
 def compass(shape_m: Mics, cast: Cast, width: float) -> Drawing:

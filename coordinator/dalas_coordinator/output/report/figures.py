@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from dalas_coordinator.output.report import costs, timelines
-from dalas_coordinator.output.report.compass import compass
+from dalas_coordinator.output.report.compass import compass, only_array
 from dalas_coordinator.output.report.drawing import Drawing
 from dalas_coordinator.output.report.floor_plan import floor_plan, frame_of
 from dalas_coordinator.output.report.heat_map import HeatMap
@@ -31,7 +31,6 @@ class Figures:
         self.kinds: dict[str, Draw] = {}
         unplaced = cast.found and not any(one.placed for one in cast.found)
         self.frame = frame = None if unplaced else frame_of(layout, given, cast)
-        shapes_m = [shape for node in layout.nodes if (shape := node.shape_m) and len(shape) > 1]
         if frame:
             heat = None
             if isinstance(source, Result) and source.grid and source.psi.any():
@@ -39,8 +38,8 @@ class Figures:
             ring = outcome is None or outcome.settings.topology == "ring"
             parts = frame, layout, given, reports, cast, heat
             self.kinds["plan"] = partial(floor_plan, *parts, ring=ring)
-        elif len(shapes_m) == 1 and not any(one.azimuth_deg is None for one in cast.found):
-            self.kinds["plan"] = partial(compass, shapes_m[0], cast)
+        elif (shape_m := only_array(layout)) and None not in (p.azimuth_deg for p in cast.found):
+            self.kinds["plan"] = partial(compass, shape_m, cast)
         if outcome is None:
             return
         span_s = outcome.span_s

@@ -22,6 +22,7 @@ from dalas_coordinator.results import (
     Tracks,
     Turns,
 )
+from dalas_coordinator.scene.turns import seconds
 from dalas_dsp.arrays import Floats
 from dalas_dsp.signals import Signal
 from dalas_protocol.geometry import Point
@@ -69,7 +70,7 @@ class Person:
 
     @property
     def speech_s(self) -> float:
-        return sum(stop - start for start, stop in self.turns_s or ())
+        return seconds(self.turns_s or ())
 
     def at(self, times_s: Floats) -> Floats:
         """(time, 3)."""
