@@ -36,7 +36,7 @@ def keys(network: Path, out: Path) -> None:
     "--share",
     type=click.Choice(SHARES),
     help="The most that leaves this node: no sound, separated voices, or also its microphones' "
-    "signals, to other nodes. [default: what `separation` in NETWORK needs]",
+    "signals, to other nodes and the coordinator. [default: what `separation` in NETWORK needs]",
 )
 @shared.keep_option
 def node(

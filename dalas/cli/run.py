@@ -28,7 +28,7 @@ def run(
 ) -> None:
     """Count, locate and separate the speakers in recordings.
 
-    Give each device's FILE, with any number of channels, or one NETWORK file with the layout.
+    Give each device's FILE, with 1 to 16 microphones, or one NETWORK file with the layout.
     """
     positions = _positions(at) or None
     with shared.api_options(given) as options:
