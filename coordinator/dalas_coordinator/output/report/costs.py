@@ -19,7 +19,7 @@ from dalas_coordinator.scene.pipeline import sections
 from dalas_protocol.messages.base import Partial
 from dalas_protocol.messages.estimator import Expect, Weights
 from dalas_protocol.messages.paper import ExpectCells, Psi
-from dalas_protocol.traffic import Traffic
+from dalas_protocol.traffic import Flow, Traffic
 
 _TOP_PX, _BOTTOM_PX = 26, 170
 _MOST_POINTS = 600
@@ -71,16 +71,25 @@ def on_a_tree(result: Result) -> bool:
 
 
 def psi_bytes(result: Result) -> int:
-    """Of all the round's ψ, without what was resent. On a tree, that includes all its sums."""
-    kinds = _TREE_KINDS if on_a_tree(result) else _RING_KINDS
-    return sum(f.bytes - f.resent_bytes for f in result.traffic.flows if f.kind in kinds)
+    """Of all the round's ψ, without what was resent."""
+    return sum(flow.bytes - flow.resent_bytes for flow in _psi_flows(result))
 
 
 def _fit_bytes(result: Result, hops: float) -> float:
-    """Of one fit over the whole span: at each hop, a message of the mean size for each section."""
-    kinds = Weights.__name__, Expect.__name__
-    steps = sum(flow.frames for flow in result.traffic.flows if flow.kind in kinds)
-    return psi_bytes(result) / max(steps, 1) * hops * len(list(sections(result.span_s)))
+    """Of one fit over the whole span: at each hop, a message of the mean size for each section.
+
+    Frames that were resent are not counted apart, so the mean has their bytes too.
+    """
+    flows = _psi_flows(result)
+    steps = sum(flow.frames for flow in flows if flow.kind in (Weights.__name__, Expect.__name__))
+    mean_bytes = sum(flow.bytes for flow in flows) / max(steps, 1)
+    return mean_bytes * hops * len(list(sections(result.span_s)))
+
+
+def _psi_flows(result: Result) -> list[Flow]:
+    """On a tree, they include all its sums."""
+    kinds = _TREE_KINDS if on_a_tree(result) else _RING_KINDS
+    return [flow for flow in result.traffic.flows if flow.kind in kinds]
 
 
 def traffic_bars(traffic: Traffic, width: float) -> Drawing:
