@@ -1,11 +1,14 @@
 """The tape: what a device gave, in its right place in time."""
 
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from dalas_node.live.capture import Block
+from dalas_node.live.clocks import LeastDelay
 from dalas_node.live.tape import Tape
 
 RATE_HZ = 1000
@@ -43,3 +46,19 @@ def test_drift_is_measured_through_jitter():
         end_s = (start + 20) / RATE_HZ * (1 + 80e-6) + rng.exponential(0.004)
         tape.add(Block(ramp(start, start + 20), end_s))
     assert (tape.gaps, tape.clock.drift) == (0, pytest.approx(80e-6, abs=2e-6))
+
+
+def test_another_thread_finds_an_offset_at_every_line_of_an_update():
+    clock, seen, earlier = LeastDelay(4), set(), sys.gettrace()
+    clock.add(0, 2.0)
+
+    def look(*_):
+        seen.add(clock.offset_s if clock else None)
+        return look
+
+    sys.settrace(look)
+    try:
+        clock.add(1, 1.0)
+    finally:
+        sys.settrace(earlier)
+    assert seen == {2.0, 1.0}

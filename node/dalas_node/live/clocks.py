@@ -12,23 +12,21 @@ _LEAST_POINTS = 4
 
 
 class LeastDelay:
-    """A minimum filter over the last `window_s`, as in NTP. It follows the clocks as they drift."""
+    """A minimum filter over the last `window_s`, as in NTP. It follows the clocks as they drift.
+
+    One thread adds readings. Any may read `offset_s`, which has a value once this is true.
+    """
 
     def __init__(self, window_s: float) -> None:
         self._window_s = window_s
-        self._rising: deque[tuple[float, float]] = (
-            deque()
-        )  # Times and readings; the least is first.
+        self._rising: deque[tuple[float, float]] = deque()  # Times and readings, the least first.
         self._points: deque[tuple[float, float]] = deque(maxlen=_DRIFT_POINTS)
         self._next_point_s = -math.inf
+        self.offset_s = math.nan
         self.drift: float | None = None  # The offset's slope, once that can be told.
 
     def __bool__(self) -> bool:
-        return bool(self._rising)
-
-    @property
-    def offset_s(self) -> float:
-        return self._rising[0][1]
+        return not math.isnan(self.offset_s)
 
     def add(self, time_s: float, reading_s: float) -> None:
         rising = self._rising
@@ -37,6 +35,7 @@ class LeastDelay:
         rising.append((time_s, reading_s))
         while rising[0][0] < time_s - self._window_s:
             rising.popleft()
+        self.offset_s = rising[0][1]
         if time_s >= self._next_point_s:
             self._next_point_s = time_s + self._window_s
             self._points.append(rising[0])
