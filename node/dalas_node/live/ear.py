@@ -70,6 +70,8 @@ class Ear:
                 self._keep_up(tape)
         except InputError as error:
             self._stop_capture()
+            if self._keeper:  # The gap may be longer than the tape, and would then erase the rest.
+                self._keeper.follow(0)
             self._trouble, self._retry_s = str(error), now_s + _RETRY_S
 
     def read(self, start: int, stop: int, *, whole: bool = True) -> Floats | None:

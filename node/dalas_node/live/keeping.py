@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from dalas_dsp.arrays import Floats
 from dalas_dsp.errors import InputError
 from dalas_dsp.growing import GrowingWav
 from dalas_dsp.signals import spans
@@ -18,6 +20,8 @@ from dalas_protocol.network import NodeSpec, Parts
 
 _PART_VALUES = 1 << 29  # A gigabyte. A WAV file holds no more than four.
 _STEP_S = 1.0  # So much is written at a time, and at most about so much is lost to a power cut.
+_WAITING_VALUES = 1 << 25  # At most so many wait for the disk: 128 MB, or minutes of sound.
+_PAD_S = 60  # A gap is filled so much at a time.
 
 
 def check_keeping(specs: Iterable[NodeSpec], folder: Path) -> None:
@@ -52,31 +56,56 @@ def as_kept(spec: NodeSpec, folder: Path | None) -> NodeSpec | None:
 
 
 class Keeper:
-    """Copies a tape to disk from sample `start` on, in a thread, so a slow disk delays no beat."""
+    """Copies a tape to disk from sample `start` on, in a thread, so a slow disk delays no beat.
+
+    After any `trouble` it writes no more, so that the times in the recording are all right.
+    """
 
     def __init__(self, folder: Path, name: str, tape: Tape, start: int) -> None:
         self._folder, self._name, self._tape, self._next = folder, name, tape, start
         self._writer = ThreadPoolExecutor(1)
         self._file: GrowingWav | None = None
+        self._taken = self._written = 0  # Values. Each is counted by one thread.
+        self._failed = False
         self.trouble = ""
 
     def follow(self, least_s: float = _STEP_S) -> None:
-        if self._tape.length - self._next > least_s * self._tape.rate_hz:
-            self._writer.submit(self._write, self._next, self._tape.length)
-            self._next = self._tape.length
+        """The sound is taken off the tape at once, as the tape does not wait for the disk."""
+        tape = self._tape
+        if self.trouble or tape.length - self._next <= least_s * tape.rate_hz:
+            return
+        if self._taken - self._written > _WAITING_VALUES:
+            self.trouble = "cannot keep its recording: the disk is too slow"
+            return
+        first = max(self._next, tape.oldest)  # Only a gap can be older than the tape.
+        samples = tape.read(first, tape.length)
+        self._writer.submit(self._write, first - self._next, samples)
+        self._next, self._taken = tape.length, self._taken + samples.size
 
     def close(self) -> None:
         self.follow(0)
         self._writer.shutdown()
-        if self._file and not self.trouble:
-            self._file.close()
+        if self._file:
+            with self._noting_failure():
+                self._file.close()
 
-    def _write(self, start: int, stop: int) -> None:
+    def _write(self, silence: int, samples: Floats) -> None:
+        """The samples follow so many of silence."""
+        if self._failed:
+            return
+        with self._noting_failure():
+            for first, stop in spans(0, silence, _PAD_S * self._tape.rate_hz):
+                part = self._part()
+                part.pad(part.length + stop - first)
+            self._part().append(samples)
+        self._written += samples.size
+
+    @contextmanager
+    def _noting_failure(self) -> Iterator[None]:
         try:
-            for first, last in spans(start, stop, 4 * self._tape.rate_hz):
-                self._part().append(self._tape.read(first, last))
+            yield
         except OSError as error:
-            self.trouble = f"cannot keep its recording: {error.strerror}"
+            self._failed, self.trouble = True, f"cannot keep its recording: {error.strerror}"
 
     def _part(self) -> GrowingWav:
         tape = self._tape

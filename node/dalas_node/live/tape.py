@@ -40,6 +40,11 @@ class Tape(Signal):
         """How long after a sound it is here, but for the few blocks that are held up most."""
         return sorted(self._lags_s)[-1 - len(self._lags_s) // _RARE]
 
+    @property
+    def oldest(self) -> int:
+        """The first sample that it still holds, or less than 0."""
+        return self.length - self._ring.shape[1]
+
     def add(self, block: Block) -> None:
         self.overruns += block.overrun
         self._held_samples += block.samples.shape[1]
@@ -63,7 +68,7 @@ class Tape(Signal):
     def stored(self, start: int, stop: int) -> Floats:
         samples = np.zeros((self.channels, stop - start), np.float32)
         with self._lock:
-            first = min(max(start, self.length - self._ring.shape[1]), stop)
+            first = min(max(start, self.oldest), stop)
             for ours, theirs in self._pieces(first, stop):
                 samples[:, first - start :][:, theirs] = self._ring[:, ours]
         return samples
