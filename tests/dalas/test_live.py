@@ -10,6 +10,8 @@ import soundfile
 
 import dalas
 from dalas_coordinator.live.folder import LiveFolder
+from dalas_protocol.in_process import Medium
+from dalas_protocol.post import LEAD_S
 from tests.support.rounds import assert_found, scene
 from tests.support.streams import SEATS, listen, talk
 from tests.support.talk import playing, recordings
@@ -179,6 +181,29 @@ def test_a_replay_ends_with_the_usual_round_under_the_streams_ids(tmp_path):
     assert stream.result.traffic.audio_bytes > usual.traffic.audio_bytes
     assert json.loads((tmp_path / "out/result.json").read_text())["speakers"][0]["id"] == "s1"
     assert (tmp_path / "out/report.html").exists()
+
+
+def test_the_round_keeps_the_streams_ids_when_every_node_came_late(tmp_path):
+    class Late(Medium):
+        def alive(self, node_id, now_s):
+            return self is medium or now_s > LEAD_S + 2  # A stream has its own copy.
+
+    def keep(machine):
+        machine._recorder.keep = tmp_path
+
+    medium, network = Late(), talk().network
+    heard = listen(network, 9, medium=medium, tamper={node.id: keep for node in network.nodes})
+    assert heard.result.notes[-1].endswith("about 2 s into the stream.")
+    places_m = heard.places_m()
+    assert [speaker.id for speaker in heard.result.speakers] == sorted(places_m) == ["s1", "s2"]
+    for speaker in heard.result.speakers:
+        assert np.linalg.norm((speaker.position - places_m[speaker.id])[:2]) < 0.3
+
+
+def test_a_note_says_when_separation_falls_too_far_behind(monkeypatch):
+    monkeypatch.setattr("dalas_coordinator.live.voices._LONGEST_S", 1.5)
+    (note,) = listen(talk().network, 5, separation="local").of(dalas.Note)
+    assert note.text.endswith("separation fell too far behind.")
 
 
 def test_a_loop_that_fails_leaves_the_streams_result(tmp_path):

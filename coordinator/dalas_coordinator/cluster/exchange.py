@@ -19,6 +19,9 @@ FIRST_CONTACT_S = 15.0  # How long to wait while no node at all has answered yet
 PATIENCE_S = 600.0  # For a node that is alive but does not reply, besides the audio's duration.
 _CONGESTION = 6  # Where many nodes are slow to answer, the slowest may take this much longer.
 
+STOPPED_ANSWERING = "stopped answering"
+NEVER_ANSWERED = "never answered: it is down, out of reach, or has other keys"
+
 M = TypeVar("M", bound=Message)
 
 
@@ -136,9 +139,7 @@ class Exchange:
 
     def _silent(self, now_s: float, limit_s: float) -> dict[str, str]:
         return {
-            node_id: "stopped answering"
-            if node_id in self._met
-            else "never answered: it is down, out of reach, or has other keys"
+            node_id: STOPPED_ANSWERING if node_id in self._met else NEVER_ANSWERED
             for node_id in self._link.silent(now_s, limit_s)
             if node_id in self._met or now_s >= self._roll_call_ends_s
         }

@@ -37,6 +37,7 @@ from dalas_protocol.traffic import RAW_BYTES_PER_S, Traffic
 from dalas_protocol.transport import Transport
 
 _STEP_S = 2.0  # The folder is brought up to date this often.
+_LATE_S = 0.5  # A recording that seems to begin sooner than this is there from time zero.
 _CUT_SHORT = "The stream had not been stopped when this was written."
 
 
@@ -97,7 +98,10 @@ class Listening:
             return live
         unkept = () if self._wishes.replay else {n.id for n in self._plan.network.nodes} - kept
         plan = replace(self._plan, excluded=self._plan.excluded.union(unkept))
-        return self._saved(round_after(live, plan, self._transport, self._estimator.cast.named))
+        zero_s = min(m.keeps_from_s for m in members if m.peer.id in kept)
+        zero_s *= zero_s > _LATE_S and not self._wishes.replay
+        named = self._estimator.cast.named
+        return self._saved(round_after(live, plan, self._transport, named, zero_s))
 
     def _run(self) -> None:
         try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
+from dalas_coordinator.cluster.exchange import NEVER_ANSWERED, STOPPED_ANSWERING
 from dalas_coordinator.live.events import NodeHealth, State
 from dalas_protocol.clock import Clock
 from dalas_protocol.geometry import Mics
@@ -15,7 +16,6 @@ _ABSENT_S = 4 * BEAT_S
 _SLOW_BEATS = 8  # A node counts as slow for so many beats after it has shed work.
 _MISSED_BEATS = 2  # After so many late answers in a row, a node that does answer is slow too.
 _LONGEST_LAG_S = 1.0  # Nobody waits longer than this for a node's sound.
-_NEVER = "never answered: it is down, out of reach, or has other keys"
 
 
 @dataclass
@@ -36,6 +36,7 @@ class Member:
     misfit: float = -math.inf  # The last for which its findings had other shapes than were asked.
     alone: int = 0  # For so many beats in a row, ψ has not reached it in time.
     heard_for_s: float = 0.0  # The time for which it has taken part.
+    keeps_from_s: float = math.inf  # About when its own recording of the stream begins.
     earlier: list[Vitals] = field(default_factory=list)  # Its last, before each restart.
 
     @property
@@ -48,6 +49,8 @@ class Member:
             self.earlier.append(old)
         elif old and vitals.shed > old.shed:
             self.shed = beat
+        if vitals.keeps:
+            self.keeps_from_s = min(self.keeps_from_s, beat * BEAT_S)
         self.vitals, self.refusal = vitals, ""
 
     def health(self, beat: int, now_s: float) -> NodeHealth:
@@ -70,7 +73,7 @@ class Member:
         if self.refusal:
             return "absent", self.refusal
         if self.vitals is None or now_s - self.heard_s > _ABSENT_S:
-            return "absent", "stopped answering" if self.vitals else _NEVER
+            return "absent", STOPPED_ANSWERING if self.vitals else NEVER_ANSWERED
         if beat - self.misfit < _SLOW_BEATS:
             return "silent", "its findings do not fit: has it another network file?"
         missing = beat - self.punctual >= _MISSED_BEATS

@@ -51,6 +51,8 @@ class Scribe:
                 )
             except RunError as error:
                 first, voices, note = start, {}, f"Some speech is missing from the voices: {error}."
+            if first > start:
+                note = "Some speech may be missing from the voices: separation fell too far behind."
             self._grow(voices, first, start, stop)
         self._folder.write(self._result(minutes, whole=False))
         return note

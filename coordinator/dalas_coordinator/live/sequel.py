@@ -15,34 +15,36 @@ from dalas_dsp.errors import DalasError
 from dalas_protocol.transport import Transport
 
 
-def round_after(live: Result, plan: Plan, transport: Transport, used: int) -> Result:
-    """The stream's result stands if the round fails. It gave out ids up to number `used`."""
+def round_after(live: Result, plan: Plan, transport: Transport, used: int, zero_s: float) -> Result:
+    """The stream's result stands if the round fails. It gave out ids up to number `used`.
+
+    The round's times count from the first recording, which began at `zero_s` of the stream.
+    """
     try:
         result = run_round(replace(plan, to_s=live.span_s[1]), transport)
     except DalasError as error:
         return replace(live, notes=(*live.notes, f"The round after the stream failed: {error}."))
-    speakers = (
-        replace(s, id=i) for s, i in zip(result.speakers, _ids(live, result, used), strict=True)
-    )
+    ids = _ids(live, result, used, zero_s)
+    speakers = (replace(s, id=i) for s, i in zip(result.speakers, ids, strict=True))
+    note = "This is the result of a round on the stream's recordings."
+    if zero_s:
+        note += f" Its times count from when they began, about {zero_s:.0f} s into the stream."
     return replace(
         result,
         speakers=tuple(sorted(speakers, key=lambda speaker: int(speaker.id[1:]))),
         traffic=result.traffic + replace(live.traffic, raw_audio_bytes=0),
         timings_s={**live.timings_s, **result.timings_s},
-        notes=(*result.notes, "This is the result of a round on the stream's recordings."),
+        notes=(*result.notes, note),
     )
 
 
-def _ids(live: Result, result: Result, used: int) -> list[str]:
+def _ids(live: Result, result: Result, used: int, zero_s: float) -> list[str]:
     """The Hungarian method pairs the speakers by their turns. Anyone left over gets a new id."""
     from scipy.optimize import linear_sum_assignment  # Slow to load.
 
+    turns = [tuple((a + zero_s, b + zero_s) for a, b in s.turns_s) for s in result.speakers]
     both_s = np.reshape(
-        [
-            seconds(a.turns_s) - seconds(without(a.turns_s, b.turns_s))
-            for a in result.speakers
-            for b in live.speakers
-        ],
+        [seconds(own) - seconds(without(own, s.turns_s)) for own in turns for s in live.speakers],
         (len(result.speakers), len(live.speakers)),
     )
     pairs = zip(*linear_sum_assignment(both_s, maximize=True), strict=True)
