@@ -8,7 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from dalas_dsp.arrays import Bools, Floats
+from dalas_coordinator.scene.turns import within as within
+from dalas_dsp.arrays import Floats
 
 RADIUS_M = 0.5  # An estimate this near a true person on the floor plan can be them.
 ENOUGH_SHARE = 0.3  # Of someone's speech. An estimate that has this much can be them anywhere.
@@ -53,12 +54,6 @@ class Presence:
 def positions_at(path: Floats, times_s: Floats) -> Floats:
     """(time, 3), interpolated between rows of (t_s, x, y, z)."""
     return np.column_stack([np.interp(times_s, path[:, 0], x) for x in path.T[1:]])
-
-
-def within(turns: Floats, times_s: Floats) -> Bools:
-    """Which times lie in any of the turns, which may overlap."""
-    started, ended = (np.searchsorted(np.sort(edges), times_s, "right") for edges in turns.T)
-    return np.asarray(started > ended)
 
 
 def offsets_m(true: Presence, found: Presence, times_s: Floats) -> tuple[Floats, Floats]:

@@ -18,9 +18,7 @@ _STFT = Stft(512, 256)
 _EXCERPTS, _EXCERPT_FRAMES = 40, 64  # A second each, spread over the recording.
 _OCTAVES_HZ = (90, 500, 1000, 2000, 4000, 7000)
 _TRIALS_M = np.geomspace(0.01, 3.0, 300)
-_CHANGE = (
-    2.0  # A bin whose power rises so many times in two frames is direct; if it falls, an echo.
-)
+_CHANGE = 2.0  # Power that rises so many times in two frames is direct; if it falls, an echo.
 _FLOOR_QUANTILE, _ABOVE = 0.2, 5.0  # Hiss is incoherent, and would make any array seem wide.
 _STIFFNESS = 0.3  # What hiss is left may weaken an octave's coherence. This prior resists that.
 _PRP_SHARE = 0.85  # The mean phasor of a field, as a share of its coherence.

@@ -1,1 +1,1 @@
-"""One microphone pair: its features, its share of each sum, its masks and its server."""
+"""One device: its health, its part of the estimator and of separation, and its server."""

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from dalas_coordinator.scene.calibration import bundle
-from dalas_coordinator.scene.calibration.bundle import turned
 from dalas_coordinator.scene.calibration.self_calibration import surveyed
 from dalas_coordinator.scene.layouts.free_layout import FreeLayout
+from dalas_coordinator.scene.layouts.room_layout import turned
 from dalas_coordinator.scene.source import Source
 from dalas_protocol.geometry import ArrayGeometry, Room, distances_m
 from dalas_protocol.network import Network, NodeSpec

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import dalas
-from dalas_coordinator.scene.calibration.bundle import turned
+from dalas_coordinator.scene.layouts.room_layout import turned
 from tests.support.rounds import scene
 from tests.support.talk import errors_m, locate, room, statuses
 

@@ -40,7 +40,7 @@ _LEAVE_TRIES, _LEAVE_S = 4, 0.25
 class Beats:
     """Times are network time. `pace`, if given, is called with it whenever it has moved on.
 
-    `called` is the number of the last beat that was.
+    `called` is the number of the last beat that was called.
     """
 
     def __init__(

@@ -50,9 +50,8 @@ class Cast:
         self.parties: list[Party] = []
         self.merges: list[tuple[str, str]] = []
         self.named = self._named_noises = 0
-        self._claims: dict[
-            tuple[Track, bool], Claim
-        ] = {}  # By the track, and whether it is speech.
+        # Both are by the track, and by whether it is its speech or its noise.
+        self._claims: dict[tuple[Track, bool], Claim] = {}
         self._usual: dict[tuple[Track, bool], Party] = {}  # Whose its sound last was.
         self._needed = 0.0
 

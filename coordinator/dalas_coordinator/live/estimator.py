@@ -14,11 +14,7 @@ from dalas_coordinator.live.sums import Adder
 from dalas_coordinator.live.tracker import Tracker
 from dalas_coordinator.scene.census import layout_for
 from dalas_coordinator.scene.findings import locator_for
-from dalas_coordinator.scene.layouts.free_layout import FreeLayout
-from dalas_coordinator.scene.layouts.room_layout import RoomLayout
-from dalas_coordinator.scene.search.delay_space import DelaySpace
-from dalas_coordinator.scene.search.grid_space import GridSpace
-from dalas_coordinator.scene.search.space import SourceSpace
+from dalas_coordinator.scene.pipeline import space_for
 from dalas_dsp.onsets import FRAME_S
 from dalas_protocol.geometry import ArrayGeometry
 from dalas_protocol.messages.estimator import BLOCK_FRAMES, PsiCode
@@ -32,11 +28,7 @@ _SURE = 0.5  # What a source must win in that time.
 class Estimator:
     def __init__(self, plan: Plan, arrays: Mapping[str, ArrayGeometry]) -> None:
         self.layout = layout = layout_for(plan.network, arrays, dict.fromkeys(arrays, ()))
-        space: SourceSpace
-        if isinstance(layout, RoomLayout):
-            space = GridSpace(layout, plan.settings.cell_m)
-        elif isinstance(layout, FreeLayout):
-            space = DelaySpace(layout)
+        space = space_for(layout, plan.settings.cell_m)
         self.tracker, self.cast = Tracker(space), Cast(layout)
         self.adder = Adder(layout, PsiCode(plan.settings.psi_bits, len(arrays)))
         self.locator = locator_for(space, arrays)

@@ -22,9 +22,7 @@ from dalas_dsp.onsets import FRAME_S
 _AREA_M2 = 15.0  # Where a stranger may speak from.
 _SEAT_M = 0.17  # How far a sitter strays along each axis,
 _HAUNT_M = 0.7  # and a walker from where they have been before.
-_PACING = (
-    3.0  # A walker also goes further the ways that they have gone, by this times the variance.
-)
+_PACING = 3.0  # A walker's kernel is widened by this times the covariance of their places.
 _FREEDOM = 10.0  # Of Student's t, since a position may be wrong.
 _NEW_SEAT = 0.003  # The chance that a sitter speaks from a new place,
 _NEW_GROUND = 0.08  # and that a walker does.

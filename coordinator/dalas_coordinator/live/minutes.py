@@ -30,9 +30,7 @@ class Minutes:
 
     heard_s: float
     records: Mapping[str, Record]  # By id.
-    merges: Sequence[
-        tuple[str, str]
-    ]  # Every one so far: the id that went, and the one that stayed.
+    merges: Sequence[tuple[str, str]]  # All so far: the id that went, and the one that stayed.
     nodes: Mapping[str, NodeReport]
     traffic: Traffic
     notes: tuple[str, ...]
@@ -78,7 +76,7 @@ def folded(
     """
     span_s, speakers, noises, sources = (0.0, minutes.heard_s), [], [], []
     for own_id, record in sorted(minutes.records.items(), key=lambda each: int(each[0][1:])):
-        if not (turns_s := _within(record.turns_s, minutes.heard_s)):
+        if not (turns_s := _until(record.turns_s, minutes.heard_s)):
             continue
         source = _course(record, turns_s)
         sources.append(source)
@@ -107,7 +105,7 @@ def folded(
     )
 
 
-def _within(turns_s: Turns, end_s: float) -> Turns:
+def _until(turns_s: Turns, end_s: float) -> Turns:
     return tuple((start_s, min(stop_s, end_s)) for start_s, stop_s in turns_s if start_s < end_s)
 
 

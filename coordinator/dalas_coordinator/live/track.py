@@ -17,10 +17,8 @@ from dalas_protocol.messages.estimator import FIRST_WEIGHT, TEXTURES, VOICE_SUMS
 from dalas_protocol.messages.live import BEAT_FRAMES
 
 MEMORY_BEATS = 48  # Twelve seconds, which is longer than a stretch.
-_MAY_WALK = 0.3  # From this chance on, the nodes are told that it moves.
-_WALKED = (
-    0.1  # A stretch keeps its path if that chance was above this, once the filter had settled.
-)
+_MAY_WALK = 0.3  # From this chance of walking on, the nodes are told that it moves.
+_WALKED = 0.1  # A stretch keeps its path if that chance was above this after its first third.
 _YOUNG_BEATS = 8
 _LEAD_IN_BEATS = 2  # A sound begins before its track is born, or leads.
 
@@ -46,8 +44,8 @@ class Track:
     born: int  # The beat.
     heard: int  # The last beat in which it led.
     proof: float = 0.0
-    curves: list[Floats] = field(default_factory=list)  # Its own first GCC-PHATs,
-    baselines: float = 0.0  # since as many baselines as these were listening.
+    curves: list[Floats] = field(default_factory=list)  # Its own first GCC-PHATs.
+    baselines: float = 0.0  # The most that have listened at once. With more, `curves` start anew.
     knots: list[Knot] = field(default_factory=list)
     values: Floats = field(default_factory=lambda: np.zeros((3, MEMORY_BEATS * BEAT_FRAMES)))
     traits: Floats = field(default_factory=lambda: np.zeros((MEMORY_BEATS, TEXTURES + VOICE_SUMS)))

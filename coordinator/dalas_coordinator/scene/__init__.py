@@ -1,1 +1,1 @@
-"""What the nodes heard, put together: their clocks, and who spoke where."""
+"""What the nodes heard, put together: who spoke, where and when."""

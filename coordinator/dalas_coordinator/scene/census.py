@@ -50,7 +50,7 @@ _APART_M = 0.4  # A guess keeps this far from everyone who was found.
 _MOST_NOISES = 16
 _DOUBTFUL = 0.5  # A candidate with this share of the proof that is needed is worth a mention.
 _HARMONICS = 0.25  # A node hears about this many harmonic onsets in a frame that is barely speech.
-_TURN_MARGIN_S = 0.3  # Voices are separated this far beyond their turns.
+_TURN_MARGIN_S = 0.3  # Voices are separated at least this far beyond their turns.
 
 
 @dataclass(frozen=True)

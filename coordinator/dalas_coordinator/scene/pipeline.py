@@ -19,6 +19,7 @@ from dalas_coordinator.scene.layouts.room_layout import RoomLayout
 from dalas_coordinator.scene.ring import Ring
 from dalas_coordinator.scene.search.births import pooled, proposals, seats_m, still, without_echoes
 from dalas_coordinator.scene.search.delay_space import DelaySpace
+from dalas_coordinator.scene.search.grid_space import GridSpace
 from dalas_coordinator.scene.search.space import SourceSpace
 from dalas_coordinator.scene.search.thesis import thesis_curves
 from dalas_coordinator.scene.signatures import refined
@@ -32,9 +33,7 @@ _SECTION_S = 10.5  # Long enough to pool a faint speaker, and short enough for a
 _GENERATIONS = 6  # Of births. Each finds two or three sources, so this is past any real crowd.
 _REVISE_M = 0.004  # A section is heard again if new poses move its TDOAs by a quarter of a peak.
 _KEPT_PROOF = 15.0  # It then starts from the still sources that had this much proof.
-_PROMISING = (
-    30.0  # Between devices, fainter newcomers are mostly echoes, and there is no end to them.
-)
+_PROMISING = 30.0  # Between devices, fainter newcomers are mostly echoes, and never run out.
 _MOST_BIRTHS = 12  # In one generation.
 # One newborn in four has less evidence than this in its best frames, and does not live.
 _HOPEFUL, _BEST_FRAMES = 0.6, 3
@@ -46,6 +45,14 @@ def sections(span_s: tuple[float, float]) -> Iterator[range]:
     frames, count = max(stop - first, 1), math.ceil((span_s[1] - span_s[0]) / _SECTION_S)
     edges = [first + frames * part // count for part in range(count + 1)]
     return itertools.starmap(range, itertools.pairwise(edges))
+
+
+def space_for(layout: Layout, cell_m: float) -> SourceSpace:
+    """Sources are sought on a grid in a room, and otherwise among vectors of delays."""
+    if isinstance(layout, RoomLayout):
+        return GridSpace(layout, cell_m)
+    assert isinstance(layout, FreeLayout)
+    return DelaySpace(layout)
 
 
 @dataclass(frozen=True)
@@ -66,13 +73,8 @@ class Pipeline:
         self._settings, self.given = session.settings, layout
         self.ring, self.ids = Ring(session, layout), itertools.count()
         self.leftovers: list[tuple[float, Floats]] = []  # The SRP's peaks that no source took.
-        self.space: SourceSpace
-        self.room: MeasuredRoom | None = None
-        if isinstance(layout, RoomLayout):
-            self.room = MeasuredRoom(layout, session.settings.cell_m)
-            self.space = self.room.space
-        elif isinstance(layout, FreeLayout):
-            self.space = DelaySpace(layout)
+        self.space = space = space_for(layout, cell_m := session.settings.cell_m)
+        self.room = MeasuredRoom(space, cell_m) if isinstance(space, GridSpace) else None
 
     @property
     def layout(self) -> Layout:

@@ -59,13 +59,15 @@ def united(spans_s: Iterable[tuple[float, float]], pause_s: float = PAUSE_S) -> 
     return tuple(merged)
 
 
-def within(spans_s: Sequence[tuple[float, float]], times_s: Floats) -> Bools:
-    """Which times fall in these spans, which must be in order and apart."""
-    return np.asarray(np.searchsorted(np.ravel(spans_s), times_s, side="right") % 2 == 1)
+def within(spans_s: Sequence[tuple[float, float]] | Floats, times_s: Floats) -> Bools:
+    """Which times lie in any of these spans, which may overlap."""
+    starts_s, stops_s = np.sort(np.reshape(spans_s, (-1, 2)).T)
+    started, ended = (np.searchsorted(edges_s, times_s, "right") for edges_s in (starts_s, stops_s))
+    return np.asarray(started > ended)
 
 
 def without(turns_s: Turns, gaps_s: Turns) -> Turns:
-    """The parts of some turns that lie outside these gaps. Both must be in order and apart."""
+    """The parts of some turns that lie outside these gaps."""
     edges_s = np.unique([*turns_s, *gaps_s])
     starts_s, stops_s = edges_s[:-1], edges_s[1:]
     kept = within(turns_s, starts_s) & ~within(gaps_s, starts_s)

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dalas_coordinator.scene.deaths import proof, wins
+from dalas_coordinator.scene.layouts.room_layout import turned
 from dalas_coordinator.scene.source import Source, interpolated
 from dalas_coordinator.scene.speech import speech_score
 from dalas_dsp.arrays import Floats, Ints
@@ -38,12 +39,6 @@ _THING_M = 0.25  # How far the height of a thing that clatters may be from the t
 def cauchy(squares: Floats) -> Floats:
     """Minus the log-likelihood of squared standardised residuals, with heavy tails."""
     return np.asarray(_OUTLIER_SIGMAS**2 / 2 * np.log1p(squares / _OUTLIER_SIGMAS**2))
-
-
-def turned(points_m: Floats, angles_rad: Floats) -> Floats:
-    """Points (..., 3), each turned anticlockwise about the z axis."""
-    plan_m = (points_m[..., 0] + 1j * points_m[..., 1]) * np.exp(1j * angles_rad)
-    return np.stack(np.broadcast_arrays(plan_m.real, plan_m.imag, points_m[..., 2]), axis=-1)
 
 
 def wrapped(angles_rad: Floats) -> Floats:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dalas_coordinator.scene.calibration.bundle import CLOCK, HEADING, POSE, Bundle, cauchy, turned
+from dalas_coordinator.scene.calibration.bundle import CLOCK, HEADING, POSE, Bundle, cauchy
+from dalas_coordinator.scene.layouts.room_layout import turned
 from dalas_dsp.arrays import Bools, Floats
 from dalas_protocol.geometry import Point, distances_m
 

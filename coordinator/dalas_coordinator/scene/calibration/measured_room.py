@@ -9,7 +9,6 @@ import numpy as np
 from dalas_coordinator.scene.calibration.poses import PoseFit
 from dalas_coordinator.scene.calibration.wiring import Calibration
 from dalas_coordinator.scene.layouts.layout import Layout
-from dalas_coordinator.scene.layouts.room_layout import RoomLayout
 from dalas_coordinator.scene.search.grid_space import GridSpace
 from dalas_coordinator.scene.source import Source
 from dalas_dsp.arrays import Floats
@@ -20,9 +19,9 @@ _SAMPLE_CELLS = 37  # Every so many cells are enough to tell.
 
 
 class MeasuredRoom:
-    def __init__(self, layout: RoomLayout, cell_m: float) -> None:
-        self.space, self._cell_m = GridSpace(layout, cell_m), cell_m
-        self.calibration, self._poses = Calibration(self.space), PoseFit(layout)
+    def __init__(self, space: GridSpace, cell_m: float) -> None:
+        self.space, self._cell_m = space, cell_m
+        self.calibration, self._poses = Calibration(space), PoseFit(space.layout)
 
     def wirings(self, frames: range, curves: Floats) -> list[Changes]:
         """Take in a section's curves (block, baseline, coarse lag), and return its wiring."""

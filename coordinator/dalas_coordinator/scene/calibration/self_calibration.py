@@ -17,11 +17,10 @@ from dalas_coordinator.scene.calibration.bundle import (
     Bundle,
     Rig,
     Signatures,
-    turned,
 )
 from dalas_coordinator.scene.calibration.maps import UNKNOWN, Map, anchors, best_map, framed
 from dalas_coordinator.scene.layouts.free_layout import FreeLayout
-from dalas_coordinator.scene.layouts.room_layout import heights_m
+from dalas_coordinator.scene.layouts.room_layout import heights_m, turned
 from dalas_coordinator.scene.source import Source
 from dalas_dsp.arrays import Floats, Ints
 from dalas_protocol.geometry import ArrayGeometry, Room

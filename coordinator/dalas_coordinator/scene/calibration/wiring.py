@@ -18,10 +18,7 @@ _WINDOW_BLOCKS = 2  # A quarter of a second, in which one source mostly prevails
 _CELLS = 200  # The best of each window's SRP. No one baseline can push the true place further down.
 _WITNESSES = 4  # Two bearings always cross, so a baseline needs three others to contradict it.
 _CHANCE = 2.0  # The height that a tempered curve reaches in noise.
-_AGREEMENT = (
-    0.45,
-    0.7,
-)  # The share of the others' peaks that meet in one place: from none to clear.
+_AGREEMENT = 0.45, 0.7  # The share of the others' peaks that meet in one place: from none to clear.
 _FAULT_DOUBT = 0.12  # A fault must explain this share more of a baseline's peaks than no fault.
 _UNFIT = 0.63  # A baseline that fits less than this share as well as the others do is left out.
 _SHARP_M = 0.4  # A baseline this long loses much of its fit to a few degrees of careless heading.
@@ -33,10 +30,8 @@ _CHANGE_COST = 28.0  # Of a fault that comes or goes: more than one misleading t
 _MIRROR_GAIN = 1.15  # How much better all baselines must agree if all are swapped.
 _MIRROR_COST = 10.0  # And by this much besides, which noise does not reach.
 _SETTLED = 200.0  # Once one way leads by this much, the other is no longer tried.
-_POOR_AGREEMENT, _ALIKE = (
-    0.75,
-    0.92,
-)  # Sound layouts reach 0.65 in a crowd, but are under 0.85 alike.
+# In a crowd, a sound layout may agree by only 0.65, but it is under 0.85 alike when all is swapped.
+_POOR_AGREEMENT, _ALIKE = 0.75, 0.92
 _WIDE_M = 0.12  # A shorter baseline checks its own polarity, from its low frequencies.
 _MEMORY_WINDOWS = 160  # How far a decision during the stream looks back.
 _TRIES = 8  # At most so many baselines are mended in one section.
@@ -141,9 +136,7 @@ class Calibration:
             :, 0
         ]
         near = self._space.layout.nearness(self._space.points_m[loudest])
-        trust *= np.sqrt(
-            near / near.max(axis=1, keepdims=True)
-        )  # A far node may hear someone else.
+        trust *= np.sqrt(near / near.max(axis=1, keepdims=True))  # Far nodes may hear someone else.
         trust *= clear.sum(axis=1, keepdims=True) - clear >= _WITNESSES - 1
         scores *= (trust * (top[..., 0] > _CHANCE))[..., None]
         scores[:, self._space.layout.spacings_m < _WIDE_M, Wiring.REVERSED : Wiring.UNFIT] = -np.inf

@@ -39,9 +39,7 @@ _RETURN_GAIN = 3.0  # The log of the area that people use over that of a seat.
 _MOST_SLIP_COST = 7.0  # A place that is further from a seat than this is another seat.
 _STRIDING_PER_M = 40.0  # A sitter who strays further than sitters do while they speak.
 _STOP_STRAY_M = 0.5  # A place on a walker's way counts as a walk of this size.
-_STOP_TRUST = (
-    0.3  # Its visits are often pieces of a walk that were heard as still, and so misplaced.
-)
+_STOP_TRUST = 0.3  # Its visits are often pieces of a walk, heard as still and so misplaced.
 _WALKER_COST = 2.0  # Fewer people walk than sit.
 _STANDING_PER_S = 1.7  # A walker who speaks without moving.
 _HEADING_GAIN = 2.0  # A walker who keeps their direction through a short pause.

@@ -22,7 +22,5 @@ def bearing_deg(tdoas_m: Floats, variances_m2: Floats, ends_m: Floats) -> float:
     residuals_m = tdoas_m - towards @ (ends_m[:, 0] - ends_m[:, 1]).T
     # A baseline that heard nothing holds its predicted TDOA, which is better than none.
     misfits = np.log1p(residuals_m**2 / (np.minimum(variances_m2, 1) + _BENT_M**2)).sum(axis=2)
-    misfits += (
-        1e-6 * elevations**2
-    )  # A line senses only one angle, and talkers are seldom overhead.
+    misfits += 1e-6 * elevations**2  # A line senses one angle, and talkers are seldom overhead.
     return float(_AZIMUTHS_DEG[misfits.min(axis=1).round(9).argmin()])

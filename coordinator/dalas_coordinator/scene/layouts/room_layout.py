@@ -33,6 +33,12 @@ def on_one_line(mics_m: Floats, within_m: float = _LINE_WIDTH_M) -> bool:
     return bool(np.linalg.eigvalsh(np.cov(plan_m.T))[0] < within_m**2)
 
 
+def turned(points_m: Floats, angles_rad: Floats) -> Floats:
+    """Points (..., 3), each turned anticlockwise about the z axis."""
+    plan_m = (points_m[..., 0] + 1j * points_m[..., 1]) * np.exp(1j * angles_rad)
+    return np.stack(np.broadcast_arrays(plan_m.real, plan_m.imag, points_m[..., 2]), axis=-1)
+
+
 def heights_m(room: Room) -> tuple[tuple[float, float], float]:
     """The lowest and highest mouth that is searched for, and the table."""
     low_m, high_m = room.height_m
@@ -70,10 +76,7 @@ class RoomLayout(Layout):
         own, layout = corrections[self.owners], copy.copy(self)
         layout.centres_m = self.centres_m + own * [1, 1, 0]
         arms_m = self.mics_m - self.centres_m[:, None]
-        turned = (arms_m[..., 0] + 1j * arms_m[..., 1]) * np.exp(1j * own[:, 2:])
-        layout.mics_m = layout.centres_m[:, None] + np.dstack(
-            [turned.real, turned.imag, arms_m[..., 2]]
-        )
+        layout.mics_m = layout.centres_m[:, None] + turned(arms_m, own[:, 2:])
         return layout
 
     def tape_variances_m2(self, jacobians: Floats) -> Floats:

@@ -20,9 +20,8 @@ _LAYER_M = 0.21
 _MOST_LAYERS = 4
 _BLURS_M = np.array([0.005, 0.01, 0.018])  # A cell takes the one nearest its own spread of TDOAs.
 _HEADING_BLUR_RAD = 0.02
-_PEAK_M = (
-    0.015  # The width of a peak of speech. A blur lowers it, and is scaled to make up for half.
-)
+# The width of a peak of speech. A blur lowers the peak, and is scaled up to make good half of that.
+_PEAK_M = 0.015
 _STEP_M = 0.0045  # Between the lags of a blurred curve.
 _TABLE_DOUBT = 0.06  # A source must score this share more to be put below the lowest mouth.
 _ZOOM_STEPS_M = (0.05, 0.015)
