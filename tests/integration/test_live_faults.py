@@ -78,5 +78,5 @@ def test_any_schedule_ends_with_everyone_back_and_no_false_speaker(seeds):
         if (gaps_m.min(axis=1) > 0.5).any() or len(set(gaps_m.argmin(axis=1))) < len(gaps_m):
             failures[seed] = places_m.round(2).tolist()
         found.append(len(gaps_m))
-    assert not failures, failures
+    assert not failures, str(failures)
     assert np.mean(np.array(found) >= 1) > 0.9

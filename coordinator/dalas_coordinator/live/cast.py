@@ -11,11 +11,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from dalas_coordinator.live.habits import Habits
-from dalas_coordinator.live.party import Party, Record
+from dalas_coordinator.live.party import Party, Record, needed_by
 from dalas_coordinator.live.track import Track
 from dalas_coordinator.scene.deaths import LEAST_PROOF, proof
 from dalas_coordinator.scene.identity.likeness import same_voice
-from dalas_coordinator.scene.identity.roles import needed_proof
 from dalas_coordinator.scene.layouts.layout import Layout
 from dalas_protocol.messages.live import BEAT_FRAMES, BEAT_S
 from dalas_protocol.settings import MAX_SPEAKERS
@@ -28,8 +27,7 @@ _LOYALTY = 1.5  # A track is likelier to stay with its party.
 _AT_ONCE_PER_S = 4.0  # Nobody speaks from two places at once.
 _MERGE = 4.0  # By so much must two parties be likelier as one.
 _MOST_UNNAMED, _MOST_NOISES = 12, 16
-_LEAST_S = 15.0  # The first seconds need no less proof than so many.
-_BAR = 0.35  # An id needs this share of the proof that a round asks for.
+_BAR = 0.35  # An id needs this share of the proof that the result asks for.
 _LOW_M, _LOW_SPEECH = 0.1, -4.0  # The log-odds of speech from this far below the lowest mouth.
 
 
@@ -56,7 +54,7 @@ class Cast:
         self._needed = 0.0
 
     def step(self, beat: int, tracks: Sequence[Track], sounding: Sequence[Track]) -> None:
-        self._needed = _BAR * needed_proof(max(beat * BEAT_S, _LEAST_S), self._layout)
+        self._needed = _BAR * needed_by(beat * BEAT_S, self._layout)
         for track in sorted(sounding, key=lambda track: -track.proof):
             self._consider(track, beat)
         for track in tracks:
@@ -98,7 +96,7 @@ class Cast:
         for speaks, part in zip((True, False), track.stretch(beat, _LOW_SPEECH * low), strict=True):
             self._claims.pop(key := (track, speaks), None)
             if proof(part) >= LEAST_PROOF:
-                record = Record.of(part, self._layout)
+                record = Record.of(part, self._layout, track.witnesses)
                 party = self._usual[key] = self._likeliest(record, speaks, self._usual.get(key))
                 self._claims[key] = Claim(track, party, record)
                 self._name(party)

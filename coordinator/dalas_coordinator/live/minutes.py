@@ -10,11 +10,10 @@ import numpy as np
 from dalas_coordinator.cluster.plan import Plan
 from dalas_coordinator.live.events import NodeHealth
 from dalas_coordinator.live.members import Member
-from dalas_coordinator.live.party import Record, speaks
+from dalas_coordinator.live.party import Record, needed_by, speaks
 from dalas_coordinator.results import NodeReport, Result, Turns
 from dalas_coordinator.scene.census import noise_of, speaker_of
 from dalas_coordinator.scene.findings import Locator, psi_map
-from dalas_coordinator.scene.identity.roles import needed_proof
 from dalas_coordinator.scene.source import Source
 from dalas_dsp.onsets import FRAME_S
 from dalas_dsp.signals import Signal
@@ -39,7 +38,7 @@ class Minutes:
     def proofs(self) -> dict[str, float]:
         """By id: the share that each has of the proof that a speaker needs in a result."""
         return {
-            own_id: record.standing / needed_proof(self.heard_s, record.layout)
+            own_id: record.standing / needed_by(self.heard_s, record.layout)
             for own_id, record in self.records.items()
         }
 

@@ -14,6 +14,7 @@ from dalas_coordinator.results import Turns
 from dalas_coordinator.scene.deaths import proof
 from dalas_coordinator.scene.identity.people import BEST_SIGHTINGS, as_speech
 from dalas_coordinator.scene.identity.places import Place, places_of
+from dalas_coordinator.scene.identity.roles import needed_proof
 from dalas_coordinator.scene.layouts.layout import Layout
 from dalas_coordinator.scene.source import Source
 from dalas_coordinator.scene.speech import log_odds, speech_sums
@@ -23,8 +24,14 @@ from dalas_dsp.onsets import FRAME_S
 
 _LATEST = 8  # So many stretches are remembered whole, and the best few besides.
 _NOISE_S = 1.5
+_LEAST_S = 15.0  # The first seconds need no less proof than so many.
 _LEAN_M = 0.7
 _MISPLACED = 0.1  # So great a share of a sitter's places may be wrong.
+
+
+def needed_by(time_s: float, layout: Layout) -> float:
+    """The proof that a speaker needs in the result of a stream of this length."""
+    return needed_proof(max(time_s, _LEAST_S), layout)
 
 
 def speaks(party_id: str) -> bool:
@@ -41,6 +48,7 @@ class Record:
 
     layout: Layout
     stretches: tuple[Source, ...]
+    proofs: tuple[float, ...]  # Of the best few, or an echo would add up to a speaker in an hour.
     habits: Habits
     voice: Floats
     speech_sums: Floats
@@ -48,14 +56,18 @@ class Record:
     path: tuple[Floats, ...]
 
     @classmethod
-    def of(cls, stretch: Source, layout: Layout) -> Record:
+    def of(cls, stretch: Source, layout: Layout, witnesses: float) -> Record:
+        """A stretch proves less the smaller the share of baselines that were its `witnesses`."""
         visit = Visit.of(stretch, layout)
         frames = np.union1d(stretch.knots[1:-1], np.divide([visit.start_s, visit.stop_s], FRAME_S))
         psi = np.full(len(frames), stretch.psi.mean())
         path = np.column_stack([frames, psi, stretch.positions_at(frames)]).astype(np.float32)
         own_s = turns_s(stretch.lead, stretch.frames.start, (0.0, np.inf))
         sums = speech_sums(stretch)
-        return cls(layout, (stretch,), Habits((visit,)), stretch.voice, sums, own_s, (path,))
+        proofs = (visit.proof * witnesses,)
+        return cls(
+            layout, (stretch,), proofs, Habits((visit,)), stretch.voice, sums, own_s, (path,)
+        )
 
     def __add__(self, other: Record) -> Record:
         every = sorted(self.stretches + other.stretches, key=lambda each: each.frames.stop)
@@ -63,6 +75,7 @@ class Record:
         return Record(
             self.layout,
             tuple(each for each in every if each in kept),
+            tuple(heapq.nlargest(BEST_SIGHTINGS, self.proofs + other.proofs)),
             self.habits + other.habits,
             self.voice + other.voice,
             self.speech_sums + other.speech_sums,
@@ -79,19 +92,14 @@ class Record:
         return log_odds(self.speech_sums)
 
     @property
-    def proof(self) -> float:
-        """Only the best stretches count, or an echo would add up to a speaker in an hour."""
-        return sum(heapq.nlargest(BEST_SIGHTINGS, map(proof, self.stretches)))
-
-    @property
     def standing(self) -> float:
         """The proof of being a speaker."""
-        return self.proof * as_speech(self.speech_score)
+        return sum(self.proofs) * as_speech(self.speech_score)
 
     def is_noise(self, needed: float) -> bool:
         """The first syllable of a voice may sound like a knock, so this takes some time."""
         heard_s = sum(visit.stop_s - visit.start_s for visit in self.habits.visits)
-        return heard_s > _NOISE_S and self.speech_score < 0 and self.proof >= needed
+        return heard_s > _NOISE_S and self.speech_score < 0 and sum(self.proofs) >= needed
 
     @property
     def walks(self) -> bool:

@@ -29,6 +29,7 @@ class Knot(NamedTuple):
     tdoas_m: Floats
     variances_m2: Floats
     walking: float  # The chance of it.
+    witnesses: float  # The share of the baselines that listened, or 0 if they fix no place.
 
 
 @dataclass(eq=False)
@@ -54,6 +55,11 @@ class Track:
     def young(self) -> bool:
         """May it yet turn out to be somewhere else?"""
         return len(self.curves) < _YOUNG_BEATS and self.motion.walking < 0.5
+
+    @property
+    def witnesses(self) -> float:
+        """Over the open stretch."""
+        return sum(knot.witnesses for knot in self.knots) / len(self.knots)
 
     def advance(self) -> None:
         """Make room for a beat, in which nothing is known yet."""
@@ -101,7 +107,7 @@ class Track:
 
 def _path(knots: Sequence[Knot]) -> tuple[Floats, Floats, Floats, Floats]:
     """The frames, points, TDOAs and their variances. Whoever did not walk has only one of each."""
-    frames, points_m, tdoas_m, variances_m2, walking = map(np.array, zip(*knots, strict=True))
+    frames, points_m, tdoas_m, variances_m2, walking, _ = map(np.array, zip(*knots, strict=True))
     if walking[len(knots) // 3 :].mean() > _WALKED:
         return frames, points_m, tdoas_m, variances_m2
     point_m, tdoa_m = (np.median(each, axis=0, keepdims=True) for each in (points_m, tdoas_m))

@@ -93,8 +93,10 @@ class Tracker:
                 track.heard, track.proof = beat, track.proof + won
                 variances_m2, motion = self._follow(track, beat, own, latest, 0), track.motion
                 at = _middle_s(beat) / FRAME_S, motion.point_m, motion.tdoas_m
-                track.knots.append(Knot(*at, variances_m2, motion.walking))
-                self._reconsider(track, beat, own)
+                witnesses = sums.present.mean() * self._fixed(motion.point_m, sums.present)
+                track.knots.append(Knot(*at, variances_m2, motion.walking, witnesses))
+                if witnesses:
+                    self._reconsider(track, beat, own)
                 sounding.append(track)
             elif beat - track.heard <= _SOUGHT_BEATS and track.motion.walking > _MAY_WALK:
                 self._follow(track, beat, own, latest, _FOUND_SRP)
@@ -182,12 +184,14 @@ class Tracker:
 
         It is judged by the dilution of precision: the metres that a metre of TDOA is worth.
         """
+        if present.all() or not self._layout.placed:
+            return True
         slopes = self._layout.jacobians(point_m)[:, :-1]
         now, at_best = (
             (abs(np.linalg.eigvalsh(slopes.T * each @ slopes)[0]) + 1e-12) ** -0.5
             for each in (present, 1)
         )
-        return not self._layout.placed or now <= max(_DILUTION, _WORSE * at_best)
+        return bool(now <= max(_DILUTION, _WORSE * at_best))
 
 
 def _heard_at(curves: Floats, tdoas_m: Floats) -> Floats:
