@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from dalas_coordinator.scene.turns import within as within
+from dalas_coordinator.scene.turns import within
 from dalas_dsp.arrays import Floats
 
 RADIUS_M = 0.5  # An estimate this near a true person on the floor plan can be them.

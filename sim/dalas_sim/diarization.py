@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from dalas_coordinator.matching import within
+from dalas_coordinator.scene.turns import within
 from dalas_sim.truth import Turns
 
 COLLAR_S = 0.25

@@ -7,7 +7,8 @@ import math
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from dalas_coordinator.matching import ENOUGH_SHARE, errors_m, match_people, within
+from dalas_coordinator.matching import ENOUGH_SHARE, errors_m, match_people
+from dalas_coordinator.scene.turns import within
 from dalas_dsp.arrays import Floats
 from dalas_sim.truth import Account, Talker, frame_powers
 

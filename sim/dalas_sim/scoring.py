@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from dalas_coordinator.matching import RADIUS_M, Presence, errors_m, offsets_m, within
+from dalas_coordinator.matching import RADIUS_M, Presence, errors_m, offsets_m
+from dalas_coordinator.scene.turns import within
 from dalas_dsp.errors import InputError
 from dalas_dsp.signals import Signal
 from dalas_sim.alignment import MAX_SHIFT_S, probe_starts

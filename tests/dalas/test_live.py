@@ -200,6 +200,17 @@ def test_the_round_keeps_the_streams_ids_when_every_node_came_late(tmp_path):
         assert np.linalg.norm((speaker.position - places_m[speaker.id])[:2]) < 0.3
 
 
+def test_no_round_follows_if_every_recording_was_broken_by_a_restart(tmp_path):
+    def keep(machine):
+        machine._recorder.keep = tmp_path
+
+    ids = [node.id for node in talk().network.nodes]
+    restarts = [(2, node_id) for node_id in ids]
+    heard = listen(talk().network, 5, tamper=dict.fromkeys(ids, keep), restarts=restarts)
+    assert len(list(tmp_path.glob("*_002.wav"))) == 4
+    assert list(heard.result.timings_s) == ["listening"]
+
+
 def test_a_note_says_when_separation_falls_too_far_behind(monkeypatch):
     monkeypatch.setattr("dalas_coordinator.live.voices._LONGEST_S", 1.5)
     (note,) = listen(talk().network, 5, separation="local").of(dalas.Note)

@@ -90,6 +90,7 @@ def test_a_frozen_node_returns_and_the_counted_bytes_are_those_on_the_sockets(tm
     counted_per_s = (traffic.ring_bytes + traffic.control_bytes + 38 * frames) / (stop_s + 2)
     assert on_sockets / (stop_s - start_s) == pytest.approx(counted_per_s, rel=0.5)
     assert stream.result.speakers
+    assert "Heard" in {flow.kind for flow in traffic.flows}
 
 
 def test_the_console_listens_and_stops(network, tmp_path):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import dalas
-from dalas_coordinator.matching import within
+from dalas_coordinator.scene.turns import within
 from dalas_sim.baselines.locating import CentralEm, Evidence
 from dalas_sim.scoring import Scorer
 from dalas_sim.sweeps.methods import BASELINES

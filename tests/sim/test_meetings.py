@@ -9,7 +9,7 @@ import soundfile
 
 import dalas
 from dalas import InputError
-from dalas_coordinator.matching import within
+from dalas_coordinator.scene.turns import within
 from dalas_protocol.geometry import Room
 from dalas_sim.reverberation import measured_t60_s, sabine_box
 from dalas_sim.room import power_gains

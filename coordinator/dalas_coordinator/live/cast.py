@@ -84,7 +84,7 @@ class Cast:
         for speaks in (True, False):
             if claim := self._claims.pop((track, speaks), None):
                 claim.party.record = claim.party.plus(claim.record)
-                self._merge(claim.party)
+                self._merge(claim.party, self.parties, _MERGE)
         claimed = {claim.party for claim in self._claims.values()}
         idle = [p for p in self.parties if not p.id and p not in claimed]
         heard_s = {party: party.record.last.stop_s for party in idle if party.record}
@@ -149,14 +149,14 @@ class Cast:
         """Whoever has the least proof is joined to the likeliest of the others."""
         standings = {party: party.record.standing for party in people if party.record}
         if standings:
-            self._merge(min(standings, key=standings.__getitem__), -math.inf)
+            self._merge(min(standings, key=standings.__getitem__), people, -math.inf)
 
-    def _merge(self, party: Party, least: float = _MERGE) -> None:
+    def _merge(self, party: Party, others: Sequence[Party], least: float) -> None:
         """Two parties are one if all that is now known of the one is likely enough the other's."""
         assert party.record
         odds = {
             other: self._log_odds(other, party.record)
-            for other in self.parties
+            for other in others
             if other is not party and other.speaks == party.speaks and other.record
         }
         other = max(odds, key=odds.__getitem__, default=None)

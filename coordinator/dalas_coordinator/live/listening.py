@@ -94,7 +94,9 @@ class Listening:
         live, members = self.ended.result(), self._company.members
         kept = {m.peer.id for m in members if m.vitals and m.vitals.keeps}
         heard = {member.peer.id for member in members if member.heard_for_s}
-        if not (then_round and self._wishes.then_round and heard and kept >= heard):
+        # The round finds a restarted node's gap only by a recording that has none.
+        unbroken = self._wishes.replay or any(m.peer.id in heard and not m.earlier for m in members)
+        if not (then_round and self._wishes.then_round and heard and kept >= heard and unbroken):
             return live
         unkept = () if self._wishes.replay else {n.id for n in self._plan.network.nodes} - kept
         plan = replace(self._plan, excluded=self._plan.excluded.union(unkept))

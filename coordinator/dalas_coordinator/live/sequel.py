@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,8 @@ from dalas_coordinator.rounds import run_round
 from dalas_coordinator.scene.turns import seconds, without
 from dalas_dsp.errors import DalasError
 from dalas_protocol.transport import Transport
+
+_SPEAKER = re.compile(r"(?<= )s\d+(?= )")  # In a note. A node's id would stand in quotes.
 
 
 def round_after(live: Result, plan: Plan, transport: Transport, used: int, zero_s: float) -> Result:
@@ -26,6 +29,8 @@ def round_after(live: Result, plan: Plan, transport: Transport, used: int, zero_
         return replace(live, notes=(*live.notes, f"The round after the stream failed: {error}."))
     ids = _ids(live, result, used, zero_s)
     speakers = (replace(s, id=i) for s, i in zip(result.speakers, ids, strict=True))
+    renamed = {speaker.id: i for speaker, i in zip(result.speakers, ids, strict=True)}
+    notes = (_SPEAKER.sub(lambda old: renamed.get(old[0], old[0]), each) for each in result.notes)
     note = "This is the result of a round on the stream's recordings."
     if zero_s:
         note += f" Its times count from when they began, about {zero_s:.0f} s into the stream."
@@ -34,7 +39,7 @@ def round_after(live: Result, plan: Plan, transport: Transport, used: int, zero_
         speakers=tuple(sorted(speakers, key=lambda speaker: int(speaker.id[1:]))),
         traffic=result.traffic + replace(live.traffic, raw_audio_bytes=0),
         timings_s={**live.timings_s, **result.timings_s},
-        notes=(*result.notes, note),
+        notes=(*notes, note),
     )
 
 

@@ -19,7 +19,6 @@ from dalas_protocol.messages.live import BEAT_FRAMES
 MEMORY_BEATS = 48  # Twelve seconds, which is longer than a stretch.
 _MAY_WALK = 0.3  # From this chance of walking on, the nodes are told that it moves.
 _WALKED = 0.1  # A stretch keeps its path if that chance was above this after its first third.
-_YOUNG_BEATS = 8
 _LEAD_IN_BEATS = 2  # A sound begins before its track is born, or leads.
 
 
@@ -45,8 +44,10 @@ class Track:
     born: int  # The beat.
     heard: int  # The last beat in which it led.
     proof: float = 0.0
-    curves: list[Floats] = field(default_factory=list)  # Its own first GCC-PHATs.
-    baselines: float = 0.0  # The most that have listened at once. With more, `curves` start anew.
+    curves: Floats | float = 0.0  # (baseline, coarse lag): the sum of its own early GCC-PHATs,
+    counts: Floats | float = 0.0  # (baseline,): and how many each baseline has given.
+    baselines: float = 0.0  # The most that have listened at once.
+    young_beats: int = 0  # For so many more, its place is in doubt.
     knots: list[Knot] = field(default_factory=list)
     values: Floats = field(default_factory=lambda: np.zeros((3, MEMORY_BEATS * BEAT_FRAMES)))
     traits: Floats = field(default_factory=lambda: np.zeros((MEMORY_BEATS, TEXTURES + VOICE_SUMS)))
@@ -54,7 +55,7 @@ class Track:
     @property
     def young(self) -> bool:
         """May it yet turn out to be somewhere else?"""
-        return len(self.curves) < _YOUNG_BEATS and self.motion.walking < 0.5
+        return self.young_beats > 0 and self.motion.walking < 0.5
 
     @property
     def witnesses(self) -> float:

@@ -43,7 +43,8 @@ _MAY_WALK = 0.1  # From this chance on, a track that falls silent is sought
 _SOUGHT_BEATS = 6  # for so long.
 _TRIAL_BEATS = 2  # A track without proof may be silent for so long,
 _HELD_PROOF = 10.0  # and for a beat more whenever its squared proof grows by this.
-_ELSEWHERE_M = 0.3  # A young track starts anew if its curves put it so far away.
+_YOUNG_BEATS = 8  # A track that has sounded in fewer starts anew
+_ELSEWHERE_M = 0.3  # if its curves put it so far away.
 
 
 def _frames_of(beat: int, count: int = BEAT_FRAMES) -> range:
@@ -76,7 +77,7 @@ class Tracker:
         """Take in what the nodes found. Returns the tracks that sounded."""
         for row, track in enumerate(self.tracks):
             if sums.present.sum() > track.baselines:  # A newcomer may show it to be elsewhere.
-                track.curves, track.baselines = [], sums.present.sum()
+                track.young_beats, track.baselines = _YOUNG_BEATS, sums.present.sum()
             track.advance()
             track.values[:2, -BEAT_FRAMES:] = sums.psi[row], sums.evidence[row]
             track.traits[-2] = sums.traits.get(track.id, 0)
@@ -96,7 +97,7 @@ class Tracker:
                 witnesses = sums.present.mean() * self._fixed(motion.point_m, sums.present)
                 track.knots.append(Knot(*at, variances_m2, motion.walking, witnesses))
                 if witnesses:
-                    self._reconsider(track, beat, own)
+                    self._reconsider(track, beat, own, sums.present)
                 sounding.append(track)
             elif beat - track.heard <= _SOUGHT_BEATS and track.motion.walking > _MAY_WALK:
                 self._follow(track, beat, own, latest, _FOUND_SRP)
@@ -136,14 +137,15 @@ class Tracker:
         motion.update(tdoas_m, variances_m2)
         return np.asarray(variances_m2)
 
-    def _reconsider(self, track: Track, beat: int, own: Floats | None) -> None:
+    def _reconsider(self, track: Track, beat: int, own: Floats | None, present: Floats) -> None:
         """A newborn may lie on a near device's bearing, but at the wrong range."""
         old = track.motion
         windowed = self._layout.origins_m(old.tdoas_m).any()  # Such curves show nowhere else.
         if own is None or windowed or not track.young:
             return
-        track.curves.append(own)
-        curves = at_every_lag(pooled(np.array(track.curves)))
+        track.curves, track.counts = track.curves + own, track.counts + present
+        track.young_beats -= 1
+        curves = at_every_lag(track.curves / np.sqrt(np.maximum(track.counts, 1))[:, None])
         (point_m,) = self._space.relocated(curves[None], old.point_m[None])
         # The SRP favours places near a device, so the baselines must also agree unweighted.
         here, there = _heard_at(curves, np.array([old.tdoas_m, self._layout.tdoas_m(point_m)]))
@@ -176,7 +178,7 @@ class Tracker:
             return
         if self._fixed(point_m := points_m[heights.argmax()].astype(float), present):
             motion = Motion(self._layout, point_m, _middle_s(beat))
-            self.tracks.append(Track(next(self._ids), motion, beat, beat))
+            self.tracks.append(Track(next(self._ids), motion, beat, beat, young_beats=_YOUNG_BEATS))
             self._residuals[-_BIRTH_BEATS:] = 0
 
     def _fixed(self, point_m: Floats, present: Floats) -> bool:

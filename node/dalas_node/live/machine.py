@@ -29,6 +29,7 @@ from dalas_protocol.messages.base import Message, Peer, ProtocolError
 from dalas_protocol.messages.live import (
     HISTORY_S,
     Beat,
+    Heard,
     Hop,
     Join,
     Leave,
@@ -46,6 +47,7 @@ from dalas_protocol.transport import is_coordinator
 
 LEASE_S = 30.0  # A node stops listening when its coordinator has been silent this long,
 EVICT_S = 2.0  # or this long, if another wants it.
+_HEARD_BEATS = 4
 
 _log = logging.getLogger("dalas.node")
 
@@ -123,11 +125,13 @@ class StreamMachine:
         stream = (
             self.stream if self.stream and self.stream.post.stream_id == frame.round_id else None
         )
-        if isinstance(message, Hop) == is_coordinator(sender):
+        if isinstance(message, Hop | Heard) == is_coordinator(sender):
             raise ProtocolError("from the wrong kind of sender")
-        if isinstance(message, Hop):
-            if stream:
+        if isinstance(message, Hop | Heard):
+            if stream and isinstance(message, Hop):
                 stream.take_hop(beat, message)
+                if beat % _HEARD_BEATS == 0 and message.hop <= stream.join.ring_size:
+                    self._outbox.append(stream.post.frame(Peer(sender), frame.epoch, beat, Heard()))
             return
         if isinstance(message, Leave):
             answer(Leave(stream.post.meter.flows() if stream else []))

@@ -91,6 +91,10 @@ class Hop(StreamMessage, frozen=True):
     psi: Numbers
 
 
+class Heard(StreamMessage, frozen=True):
+    """Answers a `Hop` now and then, or its sender would take the connection for dead."""
+
+
 class Findings(Struct, frozen=True, array_like=True):
     """What a node heard in a beat.
 
