@@ -46,7 +46,6 @@ class Track:
     proof: float = 0.0
     curves: Floats | float = 0.0  # (baseline, coarse lag): the sum of its own early GCC-PHATs,
     counts: Floats | float = 0.0  # (baseline,): and how many each baseline has given.
-    baselines: float = 0.0  # The most that have listened at once.
     young_beats: int = 0  # For so many more, its place is in doubt.
     knots: list[Knot] = field(default_factory=list)
     values: Floats = field(default_factory=lambda: np.zeros((3, MEMORY_BEATS * BEAT_FRAMES)))

@@ -76,8 +76,6 @@ class Tracker:
     def step(self, beat: int, sums: Sums) -> list[Track]:
         """Take in what the nodes found. Returns the tracks that sounded."""
         for row, track in enumerate(self.tracks):
-            if sums.present.sum() > track.baselines:  # A newcomer may show it to be elsewhere.
-                track.young_beats, track.baselines = _YOUNG_BEATS, sums.present.sum()
             track.advance()
             track.values[:2, -BEAT_FRAMES:] = sums.psi[row], sums.evidence[row]
             track.traits[-2] = sums.traits.get(track.id, 0)
