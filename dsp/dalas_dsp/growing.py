@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import wave
+import weakref
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -24,6 +26,7 @@ class GrowingWav:
         self._wave = wave.Wave_write(self._file)
         self._wave.setparams((channels, 2, rate_hz, 0, "NONE", ""))
         self._channels, self.length = channels, 0
+        self.close = weakref.finalize(self, _close, self._wave, self._file)
 
     def append(self, samples: Floats, start: int = 0) -> None:
         """Add (channel, sample), after silence up to sample `start`. They are on disk at return."""
@@ -47,6 +50,7 @@ class GrowingWav:
                 ours[start:stop] = total.clip(-(1 << 15), (1 << 15) - 1)
         ours.flush()
 
-    def close(self) -> None:
-        with self._file:
-            self._wave.close()
+
+def _close(writer: wave.Wave_write, file: BinaryIO) -> None:
+    with file:
+        writer.close()
