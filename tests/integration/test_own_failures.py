@@ -4,7 +4,6 @@ import errno
 import os
 import resource
 import sys
-from pathlib import Path
 
 import numpy as np
 import psutil
@@ -76,9 +75,7 @@ def test_a_node_short_of_descriptors_fails_the_round_and_serves_on(tmp_path):
         with deploy(small_scene(), tmp_path / str(spare)) as nodes:
             node = psutil.Process(nodes.pids["n03"])
             soft, hard = node.rlimit(resource.RLIMIT_NOFILE)
-            held = Path(f"/proc/{node.pid}/fd").iterdir()
-            in_use = [path for path in held if path.name != "1"]  # It is closing that one.
-            node.rlimit(resource.RLIMIT_NOFILE, (len(in_use) + spare, hard))
+            node.rlimit(resource.RLIMIT_NOFILE, (node.num_fds() + spare, hard))
             with pytest.raises(dalas.RunError, match=r"node 'n03': .*Too many open files"):
                 nodes.run(separation="none")
             node.rlimit(resource.RLIMIT_NOFILE, (soft, hard))
