@@ -28,6 +28,12 @@ _SEEDS = range(100, 104)
 
 
 def main() -> None:
+    accuracy()
+    print()
+    costs()
+
+
+def accuracy() -> None:
     figures = [np.mean([_quality(seed, own) for seed in _SEEDS], 0) for own in _MEETINGS.values()]
     header("", list(_MEETINGS))
     headings = (
@@ -41,11 +47,12 @@ def main() -> None:
     for heading, values in zip(headings, np.transpose(figures), strict=True):
         row(heading, [f"{value:.0%}" if "right" in heading else f"{value:.1%}" for value in values])
 
+
+def costs() -> None:
     separations = "none", "local", "cooperative"
     with tempfile.TemporaryDirectory() as folder:
         network = dalas.simulate(seed=100, rates_hz=[48_000], **_MEETING).write(Path(folder) / "in")
-        costs = [_in_real_time(network, Path(folder) / each, each) for each in separations]
-    print()
+        columns = [_in_real_time(network, Path(folder) / each, each) for each in separations]
     header("Separation", separations)
     headings = (
         "Delay of 95% of the events, s",
@@ -53,7 +60,7 @@ def main() -> None:
         "The busiest node's share of a core",
         "Beats for which a node was late",
     )
-    for heading, cells in zip(headings, zip(*costs, strict=True), strict=True):
+    for heading, cells in zip(headings, zip(*columns, strict=True), strict=True):
         row(heading, cells)
 
 
