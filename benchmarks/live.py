@@ -41,7 +41,7 @@ def accuracy() -> None:
         "Of the stream's own result",
         "Of a round",
         "Count right, the stream",
-        "A round",
+        "Count right, a round",
         "Bytes without voices, of the raw audio",
     )
     for heading, values in zip(headings, np.transpose(figures), strict=True):
