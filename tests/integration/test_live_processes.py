@@ -47,6 +47,7 @@ def test_ctrl_c_writes_the_usual_result(network, tmp_path):
         process, events = both
         assert next(events) == {"event": "start"}
         (first,) = until(events, lambda event: event.get("speaking"))["speaking"]
+        until(events, lambda event: event["t_s"] > 3)  # One word is too little for a result.
         process.send_signal(signal.SIGINT)
         *_, last = events
         assert (process.wait(), last["event"]) == (0, "stop")
