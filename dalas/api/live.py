@@ -25,7 +25,6 @@ class Stream:
     def __init__(
         self, plan: Plan, options: RoundOptions, wishes: Wishes, keep: Path | None
     ) -> None:
-        self.network = plan.network
         self._events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
         self._result: Result | None = None
         with ExitStack() as stack:

@@ -61,7 +61,10 @@ def over_zeromq(
     """Nodes with an address are already running; the others get a process here, with `share`."""
     local = [node for node in network.nodes if not node.address]
     for node in local:
-        check_card(node) if node.device else _checked_s(network, node)
+        if node.device:
+            check_card(node)
+        else:
+            _checked_s(network, node)
     if keys is not None:
         keyrings = {p: load_keyring(keys, p) for p in [COORDINATOR, *(n.id for n in local)]}
     elif remote := [node.id for node in network.nodes if node.address]:

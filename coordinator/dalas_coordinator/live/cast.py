@@ -102,10 +102,11 @@ class Cast:
                 self._name(party)
 
     def _likeliest(self, record: Record, speaks: bool, usual: Party | None) -> Party:
+        claimed = {claim.party for claim in self._claims.values()}
         odds = {
             party: self._log_odds(party, record) + _LOYALTY * (party is usual)
             for party in self.parties
-            if party.speaks == speaks and (party is usual or self._known(party))
+            if party.speaks == speaks and (party is usual or party.record or party in claimed)
         }
         best = max(odds, key=odds.__getitem__, default=None)
         if best is None or odds[best] < 0:
